@@ -1,0 +1,1 @@
+"""Benchmarks and the hard grid. Run each as `python -m benchmarks.NAME`."""

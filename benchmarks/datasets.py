@@ -1,0 +1,86 @@
+"""The public data sets that the benchmarks and some tests read. docs/data.md lists them."""
+
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer
+
+DATA = Path(os.environ.get("LINSEP_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FASHION = Path(os.environ.get("LINSEP_FASHION", "/usr/share/datasets/fashion-mnist"))
+
+
+def table(name):
+    """A CSV, Parquet or LIBSVM file as dense X, with text one-hot, and its labels as text."""
+    if name.endswith(".libsvm"):
+        X, y = load_svmlight_file(DATA / name)
+        return X.toarray(), y.astype(int).astype(str)
+    if name.endswith(".csv"):
+        frame = pl.read_csv(DATA / name, infer_schema_length=None, null_values="NA").drop_nulls()
+    else:
+        frame = pl.read_parquet(DATA / name)
+    label = "species" if name == "penguins.csv" else frame.columns[-1]
+    features = frame.drop(label)
+    text_columns = [column.name for column in features if not column.dtype.is_numeric()]
+    if text_columns:
+        features = features.to_dummies(text_columns)
+    X = np.ascontiguousarray(features.to_numpy(), dtype=float)
+    return X, frame[label].cast(pl.String).to_numpy().astype(str)
+
+
+def counts(name):
+    return sp.load_npz(DATA / f"{name}.csr.npz").astype(float), np.load(DATA / f"{name}.y.npy")
+
+
+def tfidf(name):
+    X, y = counts(name)
+    X = TfidfTransformer().fit_transform(X).tocsr()
+    X.sort_indices()
+    return X, y
+
+
+def fashion():
+    """Fashion-MNIST's training set, from Debian's dataset-fashion-mnist, with pixels in [0, 1]."""
+
+    def read(name, header_bytes):
+        with gzip.open(FASHION / name) as file:
+            return np.frombuffer(file.read(), np.uint8, offset=header_bytes)
+
+    images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 784)
+    return images / 255.0, read("train-labels-idx1-ubyte.gz", 8)
+
+
+def overlapping(n_rows, n_columns, noise=1.0):
+    """Correlated Gaussian columns, labelled by a plane plus noise."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns))
+    X = X @ (rng.normal(size=(n_columns, n_columns)) / np.sqrt(n_columns))
+    score = X @ rng.normal(size=n_columns)
+    return X, score / score.std() + 0.5 + noise * rng.normal(size=n_rows) > 0
+
+
+def standardised(X):
+    spread = X.std(axis=0)
+    return (X - X.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def _against_rest(problem, positive, scale=False):
+    X, y = problem
+    return standardised(X) if scale else X, np.isin(y, positive).astype(int)
+
+
+WORKLOADS = {
+    "spambase-raw": lambda: _against_rest(table("spambase.csv"), "spam"),
+    "adult-raw": lambda: _against_rest(table("adult.csv"), ">50K"),
+    "adult-scaled": lambda: _against_rest(table("adult.csv"), ">50K", scale=True),
+    "skin-scaled": lambda: _against_rest(table("skin.parquet"), "1", scale=True),
+    "covertype-scaled": lambda: _against_rest(table("covertype_sample.parquet"), "2", scale=True),
+    "fashion-shirt": lambda: _against_rest(fashion(), 6),
+    "tall-1Mx28": lambda: _against_rest(overlapping(1_000_000, 28), True),
+    "news20": lambda: _against_rest(tfidf("news20"), range(10)),
+    "news20-bigram": lambda: _against_rest(tfidf("news20_bigram"), range(10)),
+}

@@ -1,0 +1,1 @@
+"""Thin scikit-learn classes: validate, call a solver, keep the result. Private."""

@@ -1,0 +1,134 @@
+"""What every linsep classifier shares: its checks, and going from scores to classes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from linsep.estimators.parameters import NOT_NEGATIVE, SHARED_RULES, Rule
+from linsep.geometry import Hyperplane
+from linsep.inputs.features import check_features_for
+from linsep.inputs.schemes import Scheme, rank_classes, tally_pairs, winners
+from linsep.inputs.training_set import TrainingSet, training_set
+from linsep.runtime.arrays import Features, Floats
+from linsep.runtime.workers import Workers, row_chunks
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass lists its `_rules`, and its `fit` calls `_training_set` and `_keep_planes`."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+
+    classes_: np.ndarray
+    coef_: Floats
+    intercept_: Floats
+    _scheme: Scheme
+
+    def decision_function(self, X: Any) -> Floats:
+        """Scores: one a row for two classes, else one a row and class.
+
+        One-vs-one gives each class its votes, plus its summed score squeezed into (-1/3, 1/3).
+        """
+        scores = self._plane_scores(X)
+        if self.classes_.size == 2:
+            return scores[:, 0]
+        if self._scheme == "ovo":
+            votes, sums = tally_pairs(scores, self.classes_.size)
+            return votes + sums / (3 * (np.abs(sums) + 1))
+        return scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A score of exactly 0 gives `classes_[1]`. Of several classes, the first best wins."""
+        scores = self._plane_scores(X)
+        return self.classes_[winners(scores, self.classes_.size, self._scheme)]
+
+    def predict_or_reject(self, X: Any, distance: float = 0) -> np.ma.MaskedArray:
+        """Predictions, masked within `distance` of the boundary between the top two classes."""
+        NOT_NEGATIVE.check("distance", distance)
+        scores = self._plane_scores(X)
+        lead, steepness = self._lead(scores)
+        labels = self.classes_[winners(scores, self.classes_.size, self._scheme)]
+        return np.ma.MaskedArray(labels, mask=lead <= distance * steepness)
+
+    @property
+    def hyperplanes_(self) -> tuple[Hyperplane, ...]:
+        """One for each row of `coef_`."""
+        check_is_fitted(self)
+        return tuple(Hyperplane(w, b) for w, b in zip(self.coef_, self.intercept_, strict=True))
+
+    def describe(self) -> str:
+        """The model, its objective and its optimiser, in words."""
+        objective, optimiser = self._objective_and_optimiser()
+        return f"Model: {self._model_in_words()}\nObjective: {objective}\nOptimiser: {optimiser}"
+
+    def _objective_and_optimiser(self) -> tuple[str, str]:
+        raise NotImplementedError
+
+    def _model_in_words(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return "a linear score w·x + b, not fitted yet."
+        score = f"score w·x + b over {self.n_features_in_:,} columns"
+        if self.classes_.size == 2:
+            return f"a {score}; 0 or more predicts {self.classes_[1]}, less {self.classes_[0]}."
+        each = {
+            "ovr": "classes, each fitted against the rest; the largest wins",
+            "ovo": "classes' pairs; the class with the most votes wins",
+            "joint": "classes, fitted together; the largest wins",
+        }
+        return f"a {score} for each of the {self.classes_.size} {each[self._scheme]}."
+
+    def _check_parameters(self) -> None:
+        rules = SHARED_RULES | self._rules
+        for name, rule in rules.items():
+            if name in vars(self):
+                rule.check(name, getattr(self, name))
+
+    def _training_set(
+        self, X: Any, y: Any, sample_weight: Any, workers: Workers, classes: Any = None
+    ) -> TrainingSet:
+        X = check_features_for(self, X, fitting=True, workers=workers)
+        return training_set(X, y, sample_weight, self.class_weight, classes)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _keep_planes(self, classes: np.ndarray, planes: Floats, scheme: Scheme) -> None:
+        """`planes` has a row (w, b) for each of `splits(classes.size, scheme)`."""
+        self.classes_, self._scheme = classes, scheme
+        self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
+
+    def _plane_scores(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return plane_scores(check_features_for(self, X, fitting=False), self.coef_, self.intercept_)
+
+    def _lead(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The best class's lead over the second, and the norm of that lead's gradient in x."""
+        if self.classes_.size == 2:
+            return np.abs(scores[:, 0]), np.linalg.norm(self.coef_, axis=1)
+        k, rows = self.classes_.size, np.arange(len(scores))
+        low, high = np.sort(rank_classes(scores, k, self._scheme)[:, :2], axis=1).T
+        if self._scheme == "ovo":
+            pair = low * (2 * k - low - 1) // 2 + high - low - 1
+            return np.abs(scores[rows, pair]), np.linalg.norm(self.coef_, axis=1)[pair]
+        steepness = np.array([np.linalg.norm(self.coef_ - w, axis=1) for w in self.coef_])
+        return np.abs(scores[rows, low] - scores[rows, high]), steepness[low, high]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "classes_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def plane_scores(X: Features, coef: Floats, intercept: Floats) -> Floats:
+    """X coefᵀ + intercept in float64. float32 rows are widened a chunk at a time."""
+    if sp.issparse(X) or X.dtype == np.float64:
+        return X @ coef.T + intercept
+    return np.concatenate([X[chunk] @ coef.T for chunk in row_chunks(len(X), X.size)]) + intercept

@@ -1,0 +1,1 @@
+"""The few products that solvers and certificates need, once for each storage. Private."""

@@ -1,0 +1,216 @@
+"""Rows in compressed sparse form."""
+
+from functools import cached_property
+
+import numpy as np
+
+from linsep.matrix.base import Enclosure, Matrix
+from linsep.matrix.dense import GRAM_CHUNKS, GRAM_SPEEDUP, add_up, blocked_gram
+from linsep.matrix.rounding import enclose_column_sums, enclose_sum
+from linsep.runtime.arrays import Floats, Ints, Sparse
+from linsep.runtime.kernels import fast_kernel, kernel
+from linsep.runtime.workers import MOST_CHUNKS, Workers, row_chunks
+
+# A sparse multiply-add costs about this many dense ones.
+ENTRY_COST = 4
+
+# Row starts, column indices and values. Unsigned indices spare Numba its test for negative ones.
+Arrays = tuple[Ints, Ints, Floats]
+
+
+class SparseMatrix(Matrix):
+    """`centred` holds X - centre, with no column twice in a row."""
+
+    def __init__(self, centred: Sparse, centre: Floats, constant: float, workers: Workers) -> None:
+        super().__init__(centred.shape[0], centre, constant, workers)
+        self.centred = centred
+        self.arrays: Arrays = (
+            _read_only(centred.indptr.astype(np.uint64)),
+            _read_only(centred.indices.astype(np.int32, copy=False).view(np.uint32)),
+            _read_only(centred.data),
+        )
+        work = ENTRY_COST * centred.nnz
+        self._chunks = row_chunks(self.n_rows, work)
+        # Each chunk of Zᵀu fills a whole row of sums, which must not cost more than its entries.
+        most = min(MOST_CHUNKS, centred.nnz // (2 * self.width))
+        self._wide_chunks = row_chunks(self.n_rows, work, most)
+
+    @property
+    def n_stored(self) -> int:
+        return int(self.centred.nnz) + self.n_rows
+
+    @cached_property
+    def squared_row_norms(self) -> Floats:
+        """‖x_i - centre‖², without the constant."""
+        norms = np.empty(self.n_rows)
+        self.workers.map(lambda c: _norms(self.arrays, c.start, c.stop, norms), self._chunks)
+        return norms
+
+    def times(self, theta: Floats) -> Floats:
+        scores = np.empty(self.n_rows)
+        theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]
+        self.workers.map(
+            lambda c: _times(self.arrays, c.start, c.stop, theta, b, scores), self._chunks
+        )
+        return scores
+
+    def transpose_times(self, u: Floats) -> Floats:
+        def part(chunk: slice) -> Floats:
+            total = np.zeros(self.width)
+            _transpose_times(self.arrays, chunk.start, chunk.stop, self.constant, u, total)
+            return total
+
+        return add_up(self.workers.map(part, self._wide_chunks))
+
+    def gram(self, weights: Floats) -> Floats:
+        row_work = ENTRY_COST * (self.n_stored / max(self.n_rows, 1)) ** 2 / 2
+        if row_work > self.width * (ENTRY_COST + self.width / GRAM_SPEEDUP):
+            return blocked_gram(self, weights)
+
+        def part(chunk: slice) -> Floats:
+            half = np.zeros((self.width, self.width))
+            _half_gram(self.arrays, chunk.start, chunk.stop, self.constant, weights, half)
+            return half
+
+        work = np.count_nonzero(weights != 0) * row_work
+        half = add_up(self.workers.map(part, row_chunks(self.n_rows, work, GRAM_CHUNKS)))
+        return half + half.T
+
+    def take(self, rows: Ints) -> "SparseMatrix":
+        return SparseMatrix(self.centred[rows], self.centre, self.constant, self.workers)
+
+    def to_array(self, rows: Ints) -> Floats:
+        array = np.zeros((rows.size, self.width))
+        _expand(self.arrays, rows, array)
+        array[:, -1] = self.constant
+        return array
+
+    def enclose_times(self, theta: Floats) -> Enclosure:
+        scores, magnitude = np.empty(self.n_rows), np.empty(self.n_rows)
+        theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]
+        self.workers.map(
+            lambda c: _strict_times(self.arrays, c.start, c.stop, theta, b, scores, magnitude),
+            self._chunks,
+        )
+        return enclose_sum(scores, magnitude, np.diff(self.centred.indptr) + 2, self.width)
+
+    def enclose_transpose_times(self, u: Floats) -> tuple[Enclosure, Floats]:
+        def part(chunk: slice) -> Floats:
+            sums = np.zeros((self.width, 3))
+            _compensated_transpose_times(
+                self.arrays, chunk.start, chunk.stop, self.constant, u, sums
+            )
+            return sums
+
+        total, _, magnitude = add_up(self.workers.map(part, self._wide_chunks)).T
+        # The centring, the product, two for Kahan's sum, and the sum over the chunks.
+        roundings = 2 + 2 + len(self._wide_chunks)
+        return enclose_column_sums(total.copy(), magnitude, roundings, self.n_rows)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Read-only and writable input then share their kernels."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@fast_kernel
+def _norms(arrays: Arrays, start: int, stop: int, norms: Floats) -> None:
+    indptr, _, data = arrays
+    for i in range(start, stop):
+        total = 0.0
+        for p in range(indptr[i], indptr[i + 1]):
+            total += data[p] * data[p]
+        norms[i] = total
+
+
+# scores_i = x_i·w + b. Strict, because SIMD gathers are slower than the plain loop on short rows.
+@kernel
+def _times(arrays: Arrays, start: int, stop: int, w: Floats, b: float, scores: Floats) -> None:
+    indptr, indices, data = arrays
+    for i in range(start, stop):
+        score = b
+        for p in range(indptr[i], indptr[i + 1]):
+            score += data[p] * w[indices[p]]
+        scores[i] = score
+
+
+# The same, with magnitude_i = |x_i|·|w| + |b|
+@kernel
+def _strict_times(
+    arrays: Arrays, start: int, stop: int, w: Floats, b: float, scores: Floats, magnitude: Floats
+) -> None:
+    indptr, indices, data = arrays
+    for i in range(start, stop):
+        score, size = b, abs(b)
+        for p in range(indptr[i], indptr[i + 1]):
+            term = data[p] * w[indices[p]]
+            score += term
+            size += abs(term)
+        scores[i], magnitude[i] = score, size
+
+
+# total += sum of u_i z_i
+@kernel
+def _transpose_times(
+    arrays: Arrays, start: int, stop: int, constant: float, u: Floats, total: Floats
+) -> None:
+    indptr, indices, data = arrays
+    mass = 0.0
+    for i in range(start, stop):
+        factor = u[i]
+        if factor != 0.0:
+            mass += factor
+            for p in range(indptr[i], indptr[i + 1]):
+                total[indices[p]] += factor * data[p]
+    total[-1] += constant * mass
+
+
+# The same by Kahan's method, whose error does not grow with the number of rows.
+# A column's line of `sums` holds its total, what rounding lost of it, and the sum of |terms|.
+@kernel
+def _compensated_transpose_times(
+    arrays: Arrays, start: int, stop: int, constant: float, u: Floats, sums: Floats
+) -> None:
+    def add(j: int, term: float) -> None:
+        corrected = term - sums[j, 1]
+        updated = sums[j, 0] + corrected
+        sums[j, 1] = (updated - sums[j, 0]) - corrected
+        sums[j, 0] = updated
+        sums[j, 2] += abs(term)
+
+    indptr, indices, data = arrays
+    for i in range(start, stop):
+        factor = u[i]
+        if factor != 0.0:
+            add(len(sums) - 1, factor * constant)
+            for p in range(indptr[i], indptr[i + 1]):
+                add(indices[p], factor * data[p])
+
+
+# half + halfᵀ = sum of weights_i z_i z_iᵀ
+@kernel
+def _half_gram(
+    arrays: Arrays, start: int, stop: int, constant: float, weights: Floats, half: Floats
+) -> None:
+    indptr, indices, data = arrays
+    last = len(half) - 1
+    for i in range(start, stop):
+        weight = weights[i]
+        if weight != 0.0:
+            half[last, last] += 0.5 * weight * constant * constant
+            for p in range(indptr[i], indptr[i + 1]):
+                j, scaled = indices[p], weight * data[p]
+                for q in range(indptr[i], p):
+                    half[j, indices[q]] += scaled * data[q]
+                half[j, j] += 0.5 * scaled * data[p]
+                half[last, j] += scaled * constant
+
+
+@kernel
+def _expand(arrays: Arrays, rows: Ints, array: Floats) -> None:
+    indptr, indices, data = arrays
+    for k in range(rows.size):
+        for p in range(indptr[rows[k]], indptr[rows[k] + 1]):
+            array[k, indices[p]] = data[p]

@@ -1,0 +1,78 @@
+"""Choose the centre and the storage for validated features."""
+
+from typing import Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.matrix.base import Matrix
+from linsep.matrix.dense import DenseMatrix
+from linsep.matrix.sparse import SparseMatrix
+from linsep.matrix.view import DenseView
+from linsep.runtime.arrays import Features, Floats, Ints, Sparse
+from linsep.runtime.workers import SERIAL, Workers
+
+Intercept = Literal["free", "penalized", "none"]
+
+# Dense input with no more entries than this (1 MB) is copied, and needs no compiled kernel.
+SMALL = 1 << 17
+# The centre only has to remove offsets, so the median of this many rows will do.
+CENTRE_SAMPLE = 127
+# Sparse kernels beat BLAS below about this share of entries off their column's centre.
+SPARSE_BELOW_SHARE = 0.3
+# A sparse column is centred only when its median is this many times its spread.
+OFFSET_RATIO = 8
+
+
+def as_matrix(X: Features, intercept: Intercept = "free", workers: Workers = SERIAL) -> Matrix:
+    """Only a free intercept absorbs a shift, so only then are the columns centred.
+
+    The centre is a median: it ignores outliers, and turns a constant or one-hot column, scaled or
+    not, into exact zeros.
+    """
+    constant = float(intercept != "none")
+    sample = X[_evenly_spaced(X.shape[0])]
+    centre = np.zeros(X.shape[1])
+    if sp.issparse(X):
+        if intercept == "free":
+            centre = _sparse_offsets(sample)
+        return SparseMatrix(_subtract(X, centre), centre, constant, workers)
+    if intercept == "free":
+        centre = _median(sample)
+    if X.size <= SMALL:
+        array = np.full((X.shape[0], X.shape[1] + 1), constant)
+        np.subtract(X, centre, out=array[:, :-1])
+        return DenseMatrix(array, centre, constant, workers)
+    mostly_centre = bool(np.mean(sample != centre) < SPARSE_BELOW_SHARE)
+    return DenseView(X, centre, constant, workers, mostly_centre)
+
+
+def _evenly_spaced(n_rows: int) -> Ints:
+    """Steps of the golden ratio cover the rows evenly, and fall in with no period of theirs."""
+    if n_rows <= CENTRE_SAMPLE:
+        return np.arange(n_rows)
+    return (np.arange(CENTRE_SAMPLE) * (5**0.5 - 1) / 2 % 1 * n_rows).astype(np.intp)
+
+
+def _median(sample: Features) -> Floats:
+    """The lower median, which is one of the column's own values."""
+    return np.sort(sample, axis=0)[(len(sample) - 1) // 2].astype(np.float64)
+
+
+def _sparse_offsets(sample: Sparse) -> Floats:
+    """Medians of the columns that sit far from zero. Those are mostly filled in already."""
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    filled = columns[2 * counts >= sample.shape[0]]
+    centre = np.zeros(sample.shape[1])
+    if filled.size:
+        values = sample[:, filled].toarray()
+        median = _median(values)
+        is_offset = np.abs(median) / OFFSET_RATIO > _median(np.abs(values - median))
+        centre[filled[is_offset]] = median[is_offset]
+    return centre
+
+
+def _subtract(X: Sparse, centre: Floats) -> Sparse:
+    if not centre.any():
+        return X
+    return X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(centre[None])

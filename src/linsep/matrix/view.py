@@ -1,0 +1,208 @@
+"""The user's own dense array, centred as it is read, so that no copy of it is made."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.matrix.base import Enclosure, Matrix
+from linsep.matrix.dense import DenseMatrix, add_up, blocked_gram
+from linsep.matrix.rounding import enclose_column_sums, enclose_sum
+from linsep.matrix.sparse import SparseMatrix
+from linsep.runtime.arrays import Features, Floats, Ints
+from linsep.runtime.kernels import fast_kernel, kernel
+from linsep.runtime.workers import Workers, row_chunks
+
+# Rows summed plainly before their total joins the compensated sum.
+RUN = 16
+
+
+class DenseView(Matrix):
+    """`mostly_centre` says that most entries equal their column's centre, as one-hot ones do.
+
+    Rows taken from such a matrix are stored sparsely.
+    """
+
+    def __init__(
+        self, X: Features, centre: Floats, constant: float, workers: Workers, mostly_centre: bool
+    ) -> None:
+        super().__init__(len(X), centre, constant, workers)
+        self.X = X.view()
+        self.X.flags.writeable = False  # Read-only and writable input then share their kernels.
+        self.mostly_centre = mostly_centre
+        self._chunks = row_chunks(self.n_rows, X.size)
+
+    @property
+    def n_stored(self) -> int:
+        return int(self.X.size)
+
+    def times(self, theta: Floats) -> Floats:
+        scores = np.empty(self.n_rows)
+        w, b = np.array(theta[:-1]), self.constant * theta[-1]
+        self.workers.map(
+            lambda c: _times(self.X, c.start, c.stop, self.centre, w, b, scores), self._chunks
+        )
+        return scores
+
+    def transpose_times(self, u: Floats) -> Floats:
+        def part(chunk: slice) -> Floats:
+            total = np.zeros(self.width)
+            _transpose_times(self.X, chunk.start, chunk.stop, self.centre, self.constant, u, total)
+            return total
+
+        return add_up(self.workers.map(part, self._chunks))
+
+    def gram(self, weights: Floats) -> Floats:
+        if not self.mostly_centre:
+            return blocked_gram(self, weights)
+        rows = np.flatnonzero(weights != 0)
+        return self.take(rows).gram(weights[rows])
+
+    def take(self, rows: Ints) -> Matrix:
+        if not self.mostly_centre:
+            return DenseMatrix(self.to_array(rows), self.centre, self.constant, self.workers)
+        chunks = row_chunks(rows.size, rows.size * self.width)
+        indptr = np.zeros(rows.size + 1, np.int64)
+        self.workers.map(lambda c: _count(self.X, rows[c], self.centre, indptr[1:][c]), chunks)
+        np.cumsum(indptr, out=indptr)
+        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
+        self.workers.map(
+            lambda c: _compress(self.X, rows[c], self.centre, indptr[c], indices, data), chunks
+        )
+        centred = sp.csr_array((data, indices, indptr), shape=(rows.size, self.width - 1))
+        return SparseMatrix(centred, self.centre, self.constant, self.workers)
+
+    def to_array(self, rows: Ints) -> Floats:
+        array = np.empty((rows.size, self.width))
+        self.workers.map(
+            lambda c: _gather(self.X, rows[c], self.centre, self.constant, array[c]),
+            row_chunks(rows.size, array.size),
+        )
+        return array
+
+    def enclose_times(self, theta: Floats) -> Enclosure:
+        scores, magnitude = np.empty(self.n_rows), np.empty(self.n_rows)
+        w, b = np.array(theta[:-1]), self.constant * theta[-1]
+        self.workers.map(
+            lambda c: _strict_times(self.X, c.start, c.stop, self.centre, w, b, scores, magnitude),
+            self._chunks,
+        )
+        return enclose_sum(scores, magnitude, self.width + 1, self.width)
+
+    def enclose_transpose_times(self, u: Floats) -> tuple[Enclosure, Floats]:
+        def part(chunk: slice) -> Floats:
+            sums = np.zeros((4, self.width))
+            _compensated_transpose_times(
+                self.X, chunk.start, chunk.stop, self.centre, self.constant, u, sums
+            )
+            return sums
+
+        total, _, magnitude, _ = add_up(self.workers.map(part, self._chunks))
+        # The centring, the product, a run, two for Kahan's sum, and the sum over the chunks.
+        roundings = 2 + RUN + 2 + len(self._chunks)
+        return enclose_column_sums(total, magnitude, roundings, self.n_rows)
+
+
+# scores_i = (x_i - centre)·w + b
+@fast_kernel
+def _times(
+    X: Features, start: int, stop: int, centre: Floats, w: Floats, b: float, scores: Floats
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        score = 0.0
+        for j in range(X.shape[1]):
+            score += (X[i, j] - centre[j]) * w[j]
+        scores[i] = score + b
+
+
+# The same in strict arithmetic, with magnitude_i = |x_i - centre|·|w| + |b|
+@kernel
+def _strict_times(
+    X: Features,
+    start: int,
+    stop: int,
+    centre: Floats,
+    w: Floats,
+    b: float,
+    scores: Floats,
+    magnitude: Floats,
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        score, size = b, abs(b)
+        for j in range(X.shape[1]):
+            term = (X[i, j] - centre[j]) * w[j]
+            score += term
+            size += abs(term)
+        scores[i], magnitude[i] = score, size
+
+
+# total += sum of u_i z_i
+@kernel
+def _transpose_times(
+    X: Features, start: int, stop: int, centre: Floats, constant: float, u: Floats, total: Floats
+) -> None:
+    mass = 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        factor = u[i]
+        if factor != 0.0:
+            mass += factor
+            for j in range(X.shape[1]):
+                total[j] += factor * (X[i, j] - centre[j])
+    total[-1] += constant * mass
+
+
+# The same, with runs of rows added by Kahan's method, whose error does not grow with their number.
+@kernel
+def _compensated_transpose_times(
+    X: Features, start: int, stop: int, centre: Floats, constant: float, u: Floats, sums: Floats
+) -> None:
+    total, lost, magnitude, run = sums[0], sums[1], sums[2], sums[3]
+    d = X.shape[1]
+    for first in range(start, stop, RUN):
+        for i in range(np.uint64(first), np.uint64(min(first + RUN, stop))):
+            factor = u[i]
+            if factor != 0.0:
+                for j in range(d):
+                    term = factor * (X[i, j] - centre[j])
+                    run[j] += term
+                    magnitude[j] += abs(term)
+                run[d] += factor * constant
+                magnitude[d] += abs(factor * constant)
+        for j in range(d + 1):
+            corrected = run[j] - lost[j]
+            updated = total[j] + corrected
+            lost[j] = (updated - total[j]) - corrected
+            total[j], run[j] = updated, 0.0
+
+
+@kernel
+def _gather(X: Features, rows: Ints, centre: Floats, constant: float, array: Floats) -> None:
+    d = X.shape[1]
+    for k in range(rows.size):
+        i = np.uint64(rows[k])
+        for j in range(d):
+            array[k, j] = X[i, j] - centre[j]
+        array[k, d] = constant
+
+
+@kernel
+def _count(X: Features, rows: Ints, centre: Floats, counts: Ints) -> None:
+    for k in range(rows.size):
+        i, count = np.uint64(rows[k]), 0
+        for j in range(X.shape[1]):
+            count += X[i, j] != centre[j]
+        counts[k] = count
+
+
+@kernel
+def _compress(
+    X: Features, rows: Ints, centre: Floats, starts: Ints, indices: Ints, data: Floats
+) -> None:
+    columns = np.empty(X.shape[1], np.uint32)
+    for k in range(rows.size):
+        i, count = np.uint64(rows[k]), np.uint64(0)
+        for j in range(X.shape[1]):  # No branch here: its outcome could not be predicted.
+            columns[count] = j
+            count += np.uint64(X[i, j] != centre[j])
+        start = np.uint64(starts[k])
+        for p in range(count):
+            indices[start + p] = columns[p]
+            data[start + p] = X[i, columns[p]] - centre[columns[p]]

@@ -1,0 +1,1 @@
+"""Questions answered with evidence: a solver finds, a certificate checks. Private."""

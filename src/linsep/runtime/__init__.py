@@ -1,0 +1,1 @@
+"""Threads, compiled kernels and the budget of a fit. Private."""

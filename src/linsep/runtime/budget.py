@@ -1,0 +1,62 @@
+"""The steps and the time that a solver may use, and its progress lines."""
+
+import math
+import sys
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+# Seconds between progress lines.
+REPORT_INTERVAL = 0.5
+
+
+@dataclass
+class Budget:
+    """Solvers call `spend` before each step, and return their best point when it says no."""
+
+    max_steps: float = math.inf
+    deadline: float = math.inf
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    verbose: bool = False
+    title: str = ""
+    steps: int = 0
+    _last_report: float = -math.inf
+
+    @classmethod
+    def starting_now(
+        cls,
+        max_iter: int | None,
+        time_limit: float | None,
+        cancelled: threading.Event,
+        verbose: bool | int = False,
+    ) -> "Budget":
+        return cls(
+            math.inf if max_iter is None else max_iter,
+            math.inf if time_limit is None else time.monotonic() + time_limit,
+            cancelled,
+            bool(verbose),
+        )
+
+    def share(self, title: str) -> "Budget":
+        """The budget of one of several problems: its own count of steps, the same deadline."""
+        return replace(self, title=title, steps=0)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.steps >= self.max_steps or self.out_of_time
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline or self.cancelled.is_set()
+
+    def spend(self, steps: int = 1) -> bool:
+        if self.exhausted:
+            return False
+        self.steps += steps
+        return True
+
+    def report(self, message: str) -> None:
+        if self.verbose and time.monotonic() - self._last_report >= REPORT_INTERVAL:
+            self._last_report = time.monotonic()
+            prefix = f"{self.title}: " if self.title else ""
+            print(f"{prefix}step {self.steps}, {message}", file=sys.stderr, flush=True)

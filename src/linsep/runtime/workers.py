@@ -1,0 +1,125 @@
+"""One pool of threads for a fit."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Multiply-adds in one chunk: about 0.2 ms of work, several times the cost of handing it over.
+CHUNK_WORK = 1 << 19
+MOST_CHUNKS = 32
+
+
+def row_chunks(n_rows: int, work: float, most: int = MOST_CHUNKS) -> list[slice]:
+    """Cut rows by the size of the work alone, so that any thread count sums in the same order."""
+    count = 1
+    while 2 * count <= min(work / CHUNK_WORK, most, n_rows):
+        count *= 2
+    edges = [n_rows * i // count for i in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+class Workers:
+    """Maps a function over items on `n_threads` threads, the caller's among them."""
+
+    def __init__(self, n_threads: int = 1, pool: ThreadPoolExecutor | None = None) -> None:
+        self.n_threads = n_threads
+        self.cancelled = threading.Event()
+        self._pool = pool
+        self._in_use = threading.Lock()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Results in the items' order. A call from inside another runs on its own thread."""
+        queue = list(enumerate(items))
+        if self._pool is None or len(queue) < 2 or not self._in_use.acquire(blocking=False):
+            return [function(item) for _, item in queue]
+        results: list[Any] = [None] * len(queue)
+        pending = iter(queue)
+
+        def drain() -> None:
+            try:
+                for position, item in pending:
+                    results[position] = function(item)
+            except BaseException:
+                self.cancelled.set()
+                list(pending)
+                raise
+
+        try:
+            helpers = [self._pool.submit(drain) for _ in range(min(self.n_threads, len(queue)) - 1)]
+            drain()
+            for helper in helpers:
+                helper.result()
+        finally:
+            self._in_use.release()
+        return results
+
+
+SERIAL = Workers()
+
+
+@contextmanager
+def start_workers(n_threads: int | None) -> Iterator[Workers]:
+    """A pool that lasts for one fit. BLAS stays on one thread meanwhile, or each slows the other.
+
+    A pool that outlived the fit would hang in a forked child.
+    """
+    count = n_threads or _usable_cores()
+    with _NARROW_BLAS.held(), ThreadPoolExecutor(max(count - 1, 1)) as pool:
+        workers = Workers(count, pool if count > 1 else None)
+        try:
+            yield workers
+        finally:
+            workers.cancelled.set()  # After Ctrl-C, this stops the solvers on other threads.
+
+
+@cache
+def _usable_cores() -> int:
+    return int(cpu_count())
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found.)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _NarrowBlas:
+    """The BLAS limit is global, so the first of overlapping fits sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit = _blas().limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
+
+
+_NARROW_BLAS = _NarrowBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_NARROW_BLAS.reset)

@@ -1,0 +1,1 @@
+"""Readers, and the encoder from a table to numbers. Private."""

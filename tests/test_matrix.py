@@ -1,0 +1,73 @@
+"""Every storage against NumPy, and its error bounds against exact fractions."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from linsep.inputs.features import check_features
+from linsep.matrix import storage
+from linsep.matrix.storage import as_matrix
+from linsep.runtime.workers import start_workers
+
+exact = np.vectorize(Fraction, otypes=[object])
+
+
+@pytest.fixture(params=["copy", "view", "view-of-one-hot", "fortran-float32", "sparse"])
+def stored(request, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 7)) * 10.0 ** rng.integers(-3, 4, 7)
+    if request.param in ("view-of-one-hot", "sparse"):
+        X *= rng.random(X.shape) < 0.15
+    X[:, 0] = 1.7e9 + rng.normal(size=90)
+    if request.param == "fortran-float32":
+        X = np.asfortranarray(X, dtype=np.float32)
+    if request.param != "copy":
+        monkeypatch.setattr(storage, "SMALL", 0)
+    return X.astype(float), check_features(sp.csr_array(X) if request.param == "sparse" else X)
+
+
+@pytest.mark.parametrize("intercept", ["free", "penalized", "none"])
+def test_products_agree_with_numpy(stored, intercept):
+    X, features = stored
+    matrix = as_matrix(features, intercept)
+    Z = np.c_[X - matrix.centre, np.full(len(X), intercept != "none")]
+    rng = np.random.default_rng(1)
+    theta, u = rng.normal(size=8), rng.normal(size=90) * (rng.random(90) < 0.5)
+    rows = np.array([3, 80, 7])
+    assert (np.abs(Z[:, 0]).max() < 1e3) == (intercept == "free")
+    np.testing.assert_allclose(matrix.times(theta), Z @ theta, rtol=1e-9)
+    np.testing.assert_allclose(matrix.transpose_times(u), u @ Z, rtol=1e-9)
+    np.testing.assert_allclose(matrix.gram(u), Z.T @ (u[:, None] * Z), rtol=1e-9)
+    np.testing.assert_array_equal(matrix.to_array(rows), Z[rows])
+    np.testing.assert_array_equal(matrix.take(rows).to_array(np.arange(3)), Z[rows])
+
+
+def test_enclosures_hold_the_exact_products_tightly(stored):
+    X, features = stored
+    matrix = as_matrix(features)
+    Z = np.c_[exact(X) - exact(matrix.centre), np.ones(len(X), dtype=object)]
+    rng = np.random.default_rng(2)
+    theta, u = rng.normal(size=8), rng.normal(size=90)
+
+    scores = matrix.enclose_times(theta)
+    assert (abs(exact(scores.value) - Z @ exact(theta)) <= exact(scores.error)).all()
+    assert (scores.error < 1e-14 * (abs(Z) @ abs(theta))).all()
+
+    sums, magnitude = matrix.enclose_transpose_times(u)
+    assert (abs(exact(sums.value) - exact(u) @ Z) <= exact(sums.error)).all()
+    assert (abs(exact(u)) @ abs(Z) <= exact(magnitude)).all()
+    assert (sums.error < 1e-14 * magnitude + 1e-300).all()  # A zero column allows for underflow.
+
+
+def test_any_thread_count_gives_the_same_bits():
+    rng = np.random.default_rng(3)
+    X, u = rng.normal(size=(80_000, 30)), rng.normal(size=80_000)
+    results = []
+    for n_threads in (1, 2, 5):
+        with start_workers(n_threads) as workers:
+            matrix = as_matrix(X, "free", workers)
+            results.append(np.r_[matrix.transpose_times(u), matrix.gram(u).ravel()])
+    assert np.array_equal(results[0], results[1])
+    assert np.array_equal(results[0], results[2])
