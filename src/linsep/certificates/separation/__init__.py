@@ -1,0 +1,1 @@
+"""The evidence for a verdict on separability, and its exact checks."""

@@ -1,0 +1,119 @@
+"""The answer to "can a plane split these classes?", with its evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal
+
+from linsep.certificates.separation.weights import DeferredWeights
+from linsep.geometry import Hyperplane
+from linsep.inputs.schemes import Scheme
+
+Verdict = Literal["separable", "inseparable", "weakly_separable", "overlapping", "undecided"]
+
+# How many rows or columns a sentence names before it counts the rest.
+NAMED = 8
+
+
+@dataclass(frozen=True, repr=False)
+class Witness:
+    """Rows, counted from 0, and positive weights under which the two classes have one mean.
+
+    The weights are `Fraction`s that sum to 1 in each class. Those of a large witness are computed
+    when first read, which can take seconds; `rounded_weights` never waits. In a joint proof,
+    `rivals` gives the position in `classes` of the class that each row is set against.
+    """
+
+    rows: tuple[int, ...]
+    weights: Sequence[Fraction]
+    rivals: tuple[int, ...] = ()
+
+    @property
+    def rounded_weights(self) -> tuple[float, ...]:
+        if isinstance(self.weights, DeferredWeights):
+            return self.weights.rounded()
+        return tuple(map(float, self.weights))
+
+    def __repr__(self) -> str:
+        weights = [f"{weight:.4g}" for weight in self.rounded_weights]
+        return f"Witness(rows=({_some(self.rows)}), weights≈({_some(weights)}))"
+
+
+@dataclass(frozen=True, repr=False)
+class Separability:
+    """A verdict on the stored values, and what proves it. `verify` checks it against the data.
+
+    Attributes
+    ----------
+    verdict : "separable", "inseparable" or "undecided". With `weak=True`, "weakly_separable" or
+        "overlapping" takes the place of "inseparable".
+    classes : The labels, in sorted order, so the positive one is last. For one class against the
+        rest, that class alone.
+    chance : Cover's probability that random labels on as many rows and columns are separable.
+    separator : d + 1 `Fraction`s, bias last, that give `rows` a signed score above 0 and any
+        other row 0. A joint separator has d + 1 for each class in turn.
+    hyperplane : The separator in floats, or None if that puts some row on another side.
+    witness : At most d + 2 rows that show a point in the convex hulls of both classes.
+    overlap : At most 2 (d + 1) rows that balance as a witness does, and span every row outside
+        `rows`. So a plane with no row on its wrong side passes through all of those.
+    rows, columns : The rows off the separator, and the columns that it uses. Columns go by name
+        if X is a frame, and otherwise by position.
+    single_columns : The columns that separate the classes strictly on their own.
+    at_rounding_level : Whether rounding the values of X could move one of `rows` onto the
+        separator. If so, the numbers as typed may have another verdict than the stored ones.
+    margin_bounds : If undecided, the widest geometric margin lies between these two.
+    scheme : The scheme of `separability_by_class`, or None for two classes.
+    through_origin : Whether the question allowed only planes with no bias.
+    """
+
+    verdict: Verdict
+    classes: tuple[Any, ...]
+    chance: float
+    separator: tuple[Fraction, ...] | None = None
+    hyperplane: Hyperplane | None = None
+    witness: Witness | None = None
+    overlap: Witness | None = None
+    rows: tuple[int, ...] = ()
+    columns: tuple[int | str, ...] = ()
+    single_columns: tuple[int | str, ...] = ()
+    at_rounding_level: bool = False
+    margin_bounds: tuple[float, float] | None = None
+    scheme: Scheme | None = None
+    through_origin: bool = False
+
+    @property
+    def separable(self) -> bool | None:
+        return None if self.verdict == "undecided" else self.verdict == "separable"
+
+    def __bool__(self) -> bool:
+        if self.separable is None:
+            raise ValueError(
+                "The verdict is undecided, so it is neither true nor false. Raise time_limit."
+            )
+        return self.separable
+
+    def __repr__(self) -> str:
+        return f"<Separability {self}>"
+
+    def __str__(self) -> str:
+        caution = ", by a margin at rounding level" if self.at_rounding_level else ""
+        return f"{self.verdict}: {self._evidence_in_words()}{caution}"
+
+    def _evidence_in_words(self) -> str:
+        if self.verdict == "separable":
+            return "every row is strictly on its own side"
+        if self.verdict == "weakly_separable":
+            return (
+                f"a plane in columns {_some(self.columns)} has no row on its wrong side "
+                f"and {len(self.rows):,} off it"
+            )
+        if self.verdict == "overlapping":
+            return "every plane that leaves a row off it has a row on its wrong side"
+        if self.witness is not None:
+            return f"rows {_some(self.witness.rows)} cannot all be on their own side"
+        return "the time limit ran out"
+
+
+def _some(items: Sequence[Any]) -> str:
+    more = f" and {len(items) - NAMED:,} more" if len(items) > NAMED else ""
+    return ", ".join(map(str, items[:NAMED])) + more
