@@ -1,0 +1,183 @@
+"""Fisher's discriminant."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from linsep.estimators.base import LinearClassifier, plane_scores
+from linsep.estimators.multiclass import solve_splits
+from linsep.estimators.parameters import NONE, NOT_NEGATIVE, POSITIVE, Rule, one_of
+from linsep.inputs.features import check_features_for
+from linsep.inputs.schemes import Scheme, Split, splits
+from linsep.inputs.training_set import TrainingSet
+from linsep.inputs.two_class import TwoClassRows
+from linsep.matrix.storage import as_matrix
+from linsep.runtime.arrays import Floats
+from linsep.runtime.budget import Budget
+from linsep.runtime.workers import Workers, start_workers
+from linsep.solvers.classical.fisher import Discriminant, joint_discriminant, two_class_discriminant
+from linsep.solvers.classical.normal_equations import Ridge
+
+
+def _is_one_for_each_class(value: Any) -> bool:
+    numbers = list(value.values()) if isinstance(value, Mapping) else value
+    is_list = isinstance(numbers, Sequence) or np.ndim(numbers) == 1
+    return is_list and len(numbers) > 0 and all(map(POSITIVE.allows, numbers))
+
+
+BY_CLASS = Rule(_is_one_for_each_class, "a list or dict with a number above 0 for each class")
+
+
+class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
+    """The direction S_W⁻¹(m₊ - m₋), which parts the class means most for the scatter within them.
+
+    `coef_` is n times that direction, so the score is a log odds for Gaussian classes of one
+    covariance. With more classes this is linear discriminant analysis.
+
+    Parameters
+    ----------
+    ridge : Added to the diagonal of S_W. "auto" adds nothing while S_W is regular, and otherwise
+        a tiny `ridge_`, so that a column with no scatter decides. 0 takes the pseudo-inverse,
+        which drops such a column.
+    priors : None puts each threshold midway between the means. "empirical" takes the classes'
+        shares of the weight. Or numbers: a list in the order of `classes_`, or a dict by label.
+    costs : What it costs to misclassify a row of each class, as a list or a dict.
+    multi_class : "joint" pools the scatter of all classes. "ovr" and "ovo" fit two at a time.
+    class_weight, n_threads, random_state, verbose : As on every linsep estimator.
+
+    Attributes
+    ----------
+    direction_ : The direction. With more classes, a row for each column of `transform`: up to
+        k - 1 axes, best first and of variance 1 within the classes, or one for each "ovr" or
+        "ovo" problem.
+    criterion_ : (w·(m₊ - m₋))² / wᵀS_W w for each direction, or wᵀS_B w / wᵀS_W w for each axis.
+        S_W includes the ridge.
+    ridge_ : The ridge that was used; the largest, if there are several problems.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "ridge": one_of("auto") | NOT_NEGATIVE,
+        "priors": NONE | one_of("empirical") | BY_CLASS,
+        "costs": NONE | BY_CLASS,
+        "multi_class": one_of("joint", "ovr", "ovo"),
+    }
+
+    def __init__(
+        self,
+        ridge: Ridge = "auto",
+        *,
+        priors: Any = None,
+        costs: Any = None,
+        multi_class: Scheme = "joint",
+        class_weight: Any = None,
+        n_threads: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | int = False,
+    ) -> None:
+        self.ridge = ridge
+        self.priors = priors
+        self.costs = costs
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._check_parameters()
+        with start_workers(self.n_threads) as workers:
+            training = self._training_set(X, y, sample_weight, workers)
+            shifts = self._log_odds_shifts(training)
+            parts = self._solve(training, workers)
+        planes = np.concatenate([part.planes for part in parts])
+        planes[:, -1] += shifts
+        self._keep_planes(training.classes, planes, self.multi_class)
+        directions = np.concatenate([part.directions for part in parts])
+        criteria = np.concatenate([part.criteria for part in parts])
+        two_classes = training.classes.size == 2
+        self.direction_ = directions[0] if two_classes else directions
+        self.criterion_ = float(criteria[0]) if two_classes else criteria
+        self.ridge_ = float(max(part.ridge for part in parts))
+        if not all(part.converged for part in parts):
+            warnings.warn(
+                "Conjugate gradients stopped short of Fisher's direction. Raise ridge, or scale "
+                "the columns.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """X times `direction_`: one column for two classes, and up to k - 1 for k."""
+        check_is_fitted(self)
+        X = check_features_for(self, X, fitting=False)
+        return plane_scores(X, np.atleast_2d(self.direction_), np.zeros(1))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(np.atleast_2d(self.direction_))
+
+    def _is_joint(self, training: TrainingSet) -> bool:
+        return self.multi_class == "joint" and training.classes.size > 2
+
+    def _solve(self, training: TrainingSet, workers: Workers) -> list[Discriminant]:
+        matrix = as_matrix(training.X, "free", workers)
+        budget = Budget.starting_now(None, None, workers.cancelled, self.verbose)
+        if self._is_joint(training):
+            return [
+                joint_discriminant(matrix, training.labels, training.weights, self.ridge, budget)
+            ]
+
+        def solve(part: TwoClassRows, budget: Budget) -> Discriminant:
+            positive = (part.signs > 0).astype(np.intp)
+            return two_class_discriminant(part.matrix, positive, part.weights, self.ridge, budget)
+
+        return solve_splits(training, matrix, self.multi_class, budget, solve)
+
+    def _log_odds_shifts(self, training: TrainingSet) -> Floats:
+        """What priors π and costs κ add to each intercept: log(π₊κ₊ / π₋κ₋), or jointly log πκ."""
+        if isinstance(self.priors, str):
+            priors = np.bincount(training.labels, training.weights)
+        else:
+            priors = _by_class("priors", self.priors, training.classes)
+        stakes = priors / priors.sum() * _by_class("costs", self.costs, training.classes)
+        if self._is_joint(training):
+            return np.log(stakes)
+
+        def odds(split: Split) -> float:
+            if split.negative is not None:
+                return stakes[split.positive] / stakes[split.negative]
+            rest = np.delete(stakes, split.positive)
+            # Without priors, the rest count as one class, as likely as the positive one.
+            return stakes[split.positive] / (rest.mean() if self.priors is None else rest.sum())
+
+        return np.log([odds(split) for split in splits(stakes.size, self.multi_class)])
+
+    def _objective_and_optimiser(self) -> tuple[str, str]:
+        placed = "midway between the means"
+        if self.priors is not None or self.costs is not None:
+            placed = "moved from the midpoint by the log odds of the priors and costs"
+        ridge = getattr(self, "ridge_", self.ridge)
+        added = f", with a ridge of {ridge:.3g} on S_W" if ridge and ridge != "auto" else ""
+        return (
+            "Fisher's criterion, the scatter between the classes over the scatter S_W within them.",
+            f"the closed form S_W⁻¹(m₊ - m₋){added}. The threshold is {placed}.",
+        )
+
+
+def _by_class(name: str, numbers: Any, classes: np.ndarray) -> Floats:
+    labels = classes.tolist()
+    if numbers is None:
+        return np.ones(len(labels))
+    if isinstance(numbers, Mapping):
+        if missing := [label for label in labels if label not in numbers]:
+            raise ValueError(f"{name} has no number for {missing}; the classes are {labels}.")
+        numbers = [numbers[label] for label in labels]
+    if len(numbers) != len(labels):
+        raise ValueError(f"{name} has {len(numbers)} numbers, but the classes are {labels}.")
+    return np.array(numbers, dtype=np.float64)

@@ -1,0 +1,192 @@
+"""The least squares classifier."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+from linsep.estimators.base import LinearClassifier
+from linsep.estimators.correcting import LEARNING_RATE, rate_in_words
+from linsep.estimators.multiclass import solve_splits
+from linsep.estimators.parameters import COUNT, NOT_NEGATIVE, Rule, one_of
+from linsep.inputs.schemes import Scheme, splits
+from linsep.inputs.training_set import TrainingSet
+from linsep.inputs.two_class import TwoClassRows
+from linsep.matrix.dense import DenseMatrix
+from linsep.matrix.storage import as_matrix
+from linsep.runtime.arrays import Floats
+from linsep.runtime.budget import Budget
+from linsep.runtime.workers import Workers, start_workers
+from linsep.solvers.classical.descent import Rate, descend
+from linsep.solvers.classical.least_squares import Regression, fisher_targets, solve_directly
+
+
+class LeastSquaresClassifier(LinearClassifier):
+    """Minimise Σ (y (w·x + b) - t)² + ridge ‖w‖² for positive targets t.
+
+    Parameters
+    ----------
+    ridge : The penalty on w; b is free. With 0, "direct" gives the shortest of the best w.
+    targets : "unit" is a regression on labels of -1 and +1. "fisher" takes n/n₊ and n/n₋, which
+        gives Fisher's direction. `fit` can take a target for each row instead.
+    solver : "direct" is the closed form, "gradient" takes batch steps, and "lms" a step a row.
+    learning_rate : For "gradient" and "lms": a number, or a function of the step's number,
+        counted from 1. "auto" picks stable steps on standardised columns. A rate that diverges is
+        a `ValueError`.
+    max_iter : The most gradient steps or LMS sweeps. Stopping there gives a `ConvergenceWarning`.
+    multi_class : "ovr" or "ovo". The squared errors of the classes add up, so "joint" is "ovr".
+    class_weight, n_threads, random_state, verbose : As on every linsep estimator.
+
+    Attributes
+    ----------
+    residual_ : The weighted sum of squared errors, without the penalty. With more than two
+        classes, one for each row of `coef_`.
+    n_iter_, converged_ : The most steps that a problem took, and whether all reached the minimum.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "ridge": NOT_NEGATIVE,
+        "targets": one_of("unit", "fisher"),
+        "solver": one_of("direct", "gradient", "lms"),
+        "learning_rate": one_of("auto") | LEARNING_RATE,
+        "max_iter": COUNT,
+        "multi_class": one_of("ovr", "ovo", "joint"),
+    }
+
+    def __init__(
+        self,
+        ridge: float = 0,
+        *,
+        targets: str = "unit",
+        solver: str = "direct",
+        learning_rate: Rate = "auto",
+        max_iter: int = 10_000,
+        multi_class: Scheme = "ovr",
+        class_weight: Any = None,
+        n_threads: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | int = False,
+    ) -> None:
+        self.ridge = ridge
+        self.targets = targets
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, targets: Any = None, sample_weight: Any = None) -> Self:
+        """`targets` gives each row the signed score to aim at, which must be above 0."""
+        self._check_parameters()
+        with start_workers(self.n_threads) as workers:
+            training = self._training_set(X, y, sample_weight, workers)
+            if targets is not None:
+                targets = self._checked_targets(targets, len(np.asarray(y)), training)
+            solve = self._solve_directly if self.solver == "direct" else self._descend
+            parts = solve(training, targets, workers)
+        planes = np.concatenate([part.planes for part in parts])
+        self._keep_planes(training.classes, planes, self.multi_class)
+        residuals = np.concatenate([part.residuals for part in parts])
+        self.residual_ = float(residuals[0]) if residuals.size == 1 else residuals
+        self.n_iter_ = max(part.steps for part in parts)
+        self.converged_ = all(part.converged for part in parts)
+        if not self.converged_:
+            warnings.warn(self._advice(), ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.solver == "direct" and self.learning_rate != "auto":
+            raise ValueError(
+                'learning_rate needs solver="gradient" or "lms"; "direct" has no steps.'
+            )
+
+    def _checked_targets(self, targets: Any, n_rows: int, training: TrainingSet) -> Floats:
+        if self.targets != "unit":
+            raise ValueError(f'Give either targets="{self.targets}" or a target a row, not both.')
+        values = np.asarray(targets, dtype=np.float64)
+        if values.shape != (n_rows,):
+            raise ValueError(f"targets has shape {values.shape}, but X has {n_rows} rows.")
+        usable = np.isfinite(values) & (values > 0)
+        if not usable.all():
+            row = np.argmin(usable)
+            raise ValueError(
+                f"targets is {values[row]} at row {row} (counted from 0). "
+                "A target must be finite and above 0, whatever the row's class."
+            )
+        return values if training.kept is None else values[training.kept]
+
+    def _goals(self, signs: Floats, weights: Floats, targets: Floats | None) -> Floats:
+        if self.targets == "fisher":
+            targets = fisher_targets(signs, weights)
+        return signs if targets is None else signs * targets
+
+    def _goals_of(self, part: TwoClassRows, targets: Floats | None) -> Floats:
+        own = targets if targets is None or part.rows is None else targets[part.rows]
+        return self._goals(part.signs, part.weights, own)
+
+    def _solve_directly(
+        self, training: TrainingSet, targets: Floats | None, workers: Workers
+    ) -> list[Regression]:
+        matrix = as_matrix(training.X, "free", workers)
+        budget = Budget.starting_now(None, None, workers.cancelled, self.verbose)
+
+        def solve(part: TwoClassRows, budget: Budget) -> Regression:
+            goals = self._goals_of(part, targets)[None]
+            return solve_directly(part.matrix, goals, part.weights, self.ridge, budget)
+
+        if self.multi_class == "ovo":
+            return solve_splits(training, matrix, "ovo", budget, solve)
+        # Every class against the rest has the same rows, and so the same factorisation.
+        signs = (split.signs(training.labels) for split in splits(training.classes.size, "ovr"))
+        goals = np.array([self._goals(each, training.weights, targets) for each in signs])
+        return [solve_directly(matrix, goals, training.weights, self.ridge, budget)]
+
+    def _descend(
+        self, training: TrainingSet, targets: Floats | None, workers: Workers
+    ) -> list[Regression]:
+        X = training.X if sp.issparse(training.X) else np.ascontiguousarray(training.X)
+        matrix = as_matrix(X, "free" if self.learning_rate == "auto" else "penalized", workers)
+        small = isinstance(matrix, DenseMatrix)
+        budget = Budget.starting_now(self.max_iter, None, workers.cancelled, self.verbose)
+
+        def solve(part: TwoClassRows, budget: Budget) -> Regression:
+            goals, rate = self._goals_of(part, targets), self.learning_rate
+            return descend(
+                part.matrix, goals, part.weights, self.ridge, self.solver, rate, small, budget
+            )
+
+        return solve_splits(training, matrix, self.multi_class, budget, solve)
+
+    def _advice(self) -> str:
+        if self.solver == "direct":
+            return (
+                "Conjugate gradients stopped short of the least squared error. Raise ridge, or "
+                "scale the columns."
+            )
+        fixed_lms = self.solver == "lms" and self.learning_rate != "auto"
+        return (
+            f'solver="{self.solver}" stopped at max_iter={self.max_iter}, short of the least '
+            'squared error. Raise max_iter, or use solver="direct".'
+            + (" LMS gets there only if its rate shrinks." if fixed_lms else "")
+        )
+
+    def _objective_and_optimiser(self) -> tuple[str, str]:
+        penalty = f", plus {float(self.ridge):g} ‖w‖²" if self.ridge else ""
+        targets = "n/n₊ and n/n₋" if self.targets == "fisher" else "1 unless given for each row"
+        rate = self.learning_rate
+        steps = "η is chosen on standardised columns" if rate == "auto" else rate_in_words(rate)
+        optimisers = {
+            "direct": "the closed form, by the pseudo-inverse.",
+            "gradient": f"batch gradient steps from zero; {steps}.",
+            "lms": f"a least mean squares step for each row in turn, from zero; {steps}.",
+        }
+        return (
+            f"the squared error, the sum of (y f(x) - t)²{penalty}. The targets t are {targets}.",
+            optimisers[self.solver],
+        )

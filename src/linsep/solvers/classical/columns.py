@@ -1,0 +1,43 @@
+"""A matrix's centred columns as one array, for the steps that its products cannot do."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.matrix.base import Matrix
+from linsep.matrix.sparse import SparseMatrix
+from linsep.runtime.arrays import Features, Floats
+
+OUT_OF_RANGE = "X holds values too large or too small to be squared in doubles. Scale the columns."
+
+
+def centred_values(matrix: Matrix) -> Features:
+    """X - centre, sparse if the matrix is."""
+    if isinstance(matrix, SparseMatrix):
+        return matrix.centred
+    return matrix.to_array(np.arange(matrix.n_rows))[:, :-1]
+
+
+def row_squares(values: Features) -> Floats:
+    if sp.issparse(values):
+        return _finite(values.multiply(values).sum(axis=1))
+    return _finite(np.einsum("ij,ij->i", values, values, dtype=np.float64))
+
+
+def column_squares(values: Features, weights: Floats) -> Floats:
+    if sp.issparse(values):
+        return _finite(weights @ values.multiply(values))
+    return _finite(np.einsum("i,ij,ij->j", weights, values, values))
+
+
+def _finite(squares: Floats) -> Floats:
+    if not np.isfinite(squares).all():
+        raise ValueError(OUT_OF_RANGE)
+    return squares
+
+
+def in_user_units(matrix: Matrix, w: Floats, b: Floats) -> Floats:
+    """Rows (w, b) that score x as the given ones score x - centre."""
+    planes = np.column_stack([w, b - w @ matrix.centre])
+    if not np.isfinite(planes).all():
+        raise ValueError(OUT_OF_RANGE)
+    return planes

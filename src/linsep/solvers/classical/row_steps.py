@@ -1,0 +1,96 @@
+"""What a single-row method does with one row z = (x, 1): score it, and add it to θ.
+
+Each step has a NumPy form for the interpreter, and a dense and a sparse one for compiled sweeps.
+All three round alike, from the first column to the bias. Rounding decides the ties that decimal
+data is full of, so this is what makes the path of θ independent of the storage.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from linsep.matrix.base import UNDERFLOW, Matrix
+from linsep.matrix.dense import DenseMatrix
+from linsep.matrix.sparse import Arrays, SparseMatrix
+from linsep.matrix.view import DenseView
+from linsep.runtime.arrays import EPSILON, Floats
+
+# A dense array, or the arrays of a sparse one. Only the interpreter needs the column of ones.
+Rows = Any
+
+
+def stored_rows(matrix: Matrix) -> Rows:
+    """The rows of a matrix whose centre is 0."""
+    if isinstance(matrix, SparseMatrix):
+        return matrix.arrays
+    if isinstance(matrix, DenseView):
+        return matrix.X
+    assert isinstance(matrix, DenseMatrix)
+    array = matrix.array.view()
+    array.flags.writeable = False  # As a view is, so that the two share their compiled sweeps.
+    return array
+
+
+def score(rows: Rows, i: int, theta: Floats) -> float:
+    """θ·z_i."""
+    return float(np.add.accumulate(rows[i] * theta)[-1])
+
+
+def add(rows: Rows, i: int, factor: float, theta: Floats) -> None:
+    """θ += factor z_i."""
+    theta += factor * rows[i]
+
+
+def surely_above(rows: Rows, i: int, theta: Floats, sign: float, threshold: float) -> bool:
+    """True only if sign × `score` exceeds the threshold. It says no where it would save no time."""
+    return False
+
+
+@overload(score, strict=False)
+def _compiled_score(rows: Any, i: Any, theta: Any) -> Any:
+    def dense(rows: Floats, i: int, theta: Floats) -> Any:
+        total = 0.0
+        for j in range(theta.size - 1):
+            total += rows[i, j] * theta[j]
+        return total + theta[-1]
+
+    def sparse(rows: Arrays, i: int, theta: Floats) -> Any:
+        indptr, indices, data = rows
+        total = 0.0
+        for p in range(indptr[i], indptr[i + 1]):
+            total += data[p] * theta[indices[p]]
+        return total + theta[-1]
+
+    return dense if isinstance(rows, types.Array) else sparse
+
+
+@overload(add, strict=False)
+def _compiled_add(rows: Any, i: Any, factor: Any, theta: Any) -> Any:
+    def dense(rows: Floats, i: int, factor: float, theta: Floats) -> None:
+        for j in range(theta.size - 1):
+            theta[j] += factor * rows[i, j]
+        theta[-1] += factor
+
+    def sparse(rows: Arrays, i: int, factor: float, theta: Floats) -> None:
+        indptr, indices, data = rows
+        for p in range(indptr[i], indptr[i + 1]):
+            theta[indices[p]] += factor * data[p]
+        theta[-1] += factor
+
+    return dense if isinstance(rows, types.Array) else sparse
+
+
+# A sum in any order is several times quicker, and lies within width·ε·|θ|·|z| of the ordered one.
+@overload(surely_above, strict=False, jit_options={"fastmath": {"reassoc", "contract"}})
+def _compiled_surely_above(rows: Any, i: Any, theta: Any, sign: Any, threshold: Any) -> Any:
+    def dense(rows: Floats, i: int, theta: Floats, sign: float, threshold: float) -> Any:
+        total, magnitude = theta[-1], abs(theta[-1])
+        for j in range(theta.size - 1):
+            term = rows[i, j] * theta[j]
+            total += term
+            magnitude += abs(term)
+        return sign * total > threshold + 2 * theta.size * EPSILON * magnitude + UNDERFLOW
+
+    return dense if isinstance(rows, types.Array) else lambda rows, i, theta, sign, threshold: False

@@ -1,0 +1,62 @@
+"""With more columns than rows, work in the span of the rows.
+
+A rotation of the columns changes no length, so it changes neither a ridge nor which solution is
+the shortest. After the right one, all but n columns are 0 and can be left out.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.matrix.base import Matrix
+from linsep.matrix.dense import DenseMatrix
+from linsep.runtime.arrays import Features, Floats
+from linsep.solvers.classical.columns import centred_values, column_squares
+from linsep.solvers.classical.normal_equations import can_factor
+from linsep.solvers.classical.whitening import split_directions
+
+# Columns are rotated together only if their sums of squares lie within this many powers of two.
+# Otherwise the products of rows would round the small columns away.
+BAND_BITS = 16
+# A row adds nothing to the span if the others explain all but this share of its squares.
+SPANNED_SHARE = 1e-11
+
+Lift = Callable[[Floats], Floats]
+
+
+def narrowed(matrix: Matrix) -> tuple[Matrix, Lift]:
+    """A matrix of few columns, and the map from rows of its weights to rows of `matrix`'s."""
+    n_rows, n_columns = matrix.n_rows, matrix.width - 1
+    if n_rows >= n_columns or not can_factor(matrix):
+        return matrix, lambda w: w
+    values = centred_values(matrix)
+    squares = column_squares(values, np.ones(n_rows))
+    bands = (np.frexp(squares.max())[1] - np.frexp(squares)[1]) // BAND_BITS
+    bands[squares == 0] = 0
+    members = [np.flatnonzero(bands == band) for band in np.unique(bands)]
+    blocks, lifts = zip(*(_rotated(values[:, columns]) for columns in members), strict=True)
+    edges = np.cumsum([block.shape[1] for block in blocks])
+
+    def lift(w: Floats) -> Floats:
+        whole = np.zeros((len(w), n_columns))
+        for columns, lift_band, part in zip(members, lifts, np.hsplit(w, edges[:-1]), strict=True):
+            whole[:, columns] = lift_band(part)
+        return whole
+
+    array = np.hstack([*blocks, np.ones((n_rows, 1))])
+    return DenseMatrix(array, np.zeros(edges[-1]), 1, matrix.workers), lift
+
+
+def _rotated(values: Features) -> tuple[Floats, Lift]:
+    """With K = V Vᵀ and Wᵀ K W = I, the columns of Vᵀ W are an orthonormal basis of V's rows."""
+    if values.shape[1] <= values.shape[0]:
+        return _dense(values), lambda w: w
+    products = _dense(values @ values.T)
+    lengths = products.diagonal()
+    whitener = split_directions(products, np.where(lengths > 0, SPANNED_SHARE * lengths, 1)).spread
+    return products @ whitener, lambda w: w @ whitener.T @ values
+
+
+def _dense(values: Features) -> Floats:
+    return values.toarray() if sp.issparse(values) else values

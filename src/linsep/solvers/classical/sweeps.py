@@ -1,0 +1,131 @@
+"""The loops over rows of the single-row methods, and when they are compiled.
+
+Each loop is one function, which either Python or Numba runs, with the same result to the last bit.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from linsep.matrix.base import Matrix
+from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.budget import Budget
+from linsep.runtime.kernels import kernel
+from linsep.solvers.classical.row_steps import Rows, add, score, surely_above
+
+# Python makes this many visits in about the time that it takes to compile a loop,
+VISITS_TO_COMPILE = 1_000_000
+# and this many in the time that it takes to load one from the cache.
+VISITS_TO_LOAD = 50_000
+# A loop returns to Python, which looks out for Ctrl-C, after this many visits or multiply-adds.
+STRETCH_VISITS = 1 << 15
+STRETCH_WORK = 1 << 26
+
+_interpreted_visits = 0
+
+
+def runner(loop: Any, small: bool, n_visits: int) -> Callable[..., Any]:
+    """Python runs the loops of small fits, until it has spent what the compiled one would cost."""
+    global _interpreted_visits
+    if not small or _interpreted_visits > _price(loop):
+        return loop
+    _interpreted_visits += n_visits
+    return getattr(loop, "py_func", loop)  # Under NUMBA_DISABLE_JIT it is plain Python already.
+
+
+@cache
+def _price(loop: Any) -> int:
+    folder = loop.stats.cache_path if hasattr(loop, "stats") else None
+    cached = folder and any(Path(folder).glob(f"*.{loop.__name__}-*.nbi"))
+    return VISITS_TO_LOAD if cached else VISITS_TO_COMPILE
+
+
+def stretches(order: Ints, matrix: Matrix, n_planes: int, budget: Budget) -> Iterator[Ints]:
+    """The visits of one sweep, in pieces short enough to stop between."""
+    row_work = n_planes * matrix.n_stored // max(matrix.n_rows, 1)
+    length = min(STRETCH_VISITS, STRETCH_WORK // (row_work + 1) + 1)
+    for start in range(0, order.size, length):
+        if budget.out_of_time:
+            return
+        yield order[start : start + length]
+
+
+# Where y θ·z <= threshold, add η y z to `moved`. That is θ itself, or the sum of a batch.
+# `lagged` gathers each update times the number of visits before it, for the average of θ.
+# Returns the number of updates and, if `exact`, the last signed score.
+@kernel
+def correct_two_class(
+    rows: Rows,
+    labels: Ints,
+    weights: Floats,
+    visits: Ints,
+    rates: Floats,
+    threshold: float,
+    theta: Floats,
+    moved: Floats,
+    lagged: Floats,
+    clock: int,
+    exact: bool,
+) -> tuple[int, float]:
+    plane, updates, signed = theta[0], 0, 0.0
+    for k in range(visits.size):
+        i = visits[k]
+        sign = 1.0 if labels[i] else -1.0
+        if not exact and surely_above(rows, i, plane, sign, threshold):
+            continue
+        signed = sign * score(rows, i, plane)
+        if not signed > threshold:  # A NaN must not pass for a clean visit.
+            step = sign * rates[updates] * weights[i]
+            add(rows, i, step, moved[0])
+            if lagged.size:
+                add(rows, i, step * (clock + k), lagged[0])
+            updates += 1
+    return updates, signed
+
+
+# The same with a θ for each class. The signed score is the row's own class's lead over its best
+# rival, and an update adds η z to the first and takes it from the second.
+@kernel
+def correct_joint(
+    rows: Rows,
+    labels: Ints,
+    weights: Floats,
+    visits: Ints,
+    rates: Floats,
+    threshold: float,
+    theta: Floats,
+    moved: Floats,
+    lagged: Floats,
+    clock: int,
+    exact: bool,
+) -> tuple[int, float]:
+    updates, signed = 0, 0.0
+    for k in range(visits.size):
+        i = visits[k]
+        own, rival, best = labels[i], -1, 0.0
+        for other in range(len(theta)):
+            if other != own:
+                found = score(rows, i, theta[other])
+                if rival < 0 or found > best:
+                    rival, best = other, found
+        signed = score(rows, i, theta[own]) - best
+        if not signed > threshold:
+            step = rates[updates] * weights[i]
+            add(rows, i, step, moved[own])
+            add(rows, i, -step, moved[rival])
+            if lagged.size:
+                add(rows, i, step * (clock + k), lagged[own])
+                add(rows, i, -step * (clock + k), lagged[rival])
+            updates += 1
+    return updates, signed
+
+
+# Widrow and Hoff's step θ += η (y t - θ·z) z, where `goals` holds y t.
+@kernel
+def least_mean_squares(
+    rows: Rows, goals: Floats, weights: Floats, visits: Ints, rates: Floats, theta: Floats
+) -> None:
+    for k in range(visits.size):
+        i = visits[k]
+        add(rows, i, rates[k] * weights[i] * (goals[i] - score(rows, i, theta)), theta)
