@@ -1,0 +1,49 @@
+"""What the command line chose while fitting, which travels with the model or proof."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from linsep.certificates.separation.result import Separability
+from linsep.runtime.arrays import Floats
+from linsep.store.steps import split_steps
+from linsep.tables.encoder import TableEncoder
+from linsep.tables.options import Layout
+
+Saved = TypeVar("Saved")
+
+
+@dataclass(frozen=True)
+class Choices:
+    label: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    dropped: tuple[str, ...] = ()
+    layout: Layout | None = None  # Of a table.
+    zero_based: bool | None = None  # Of a LIBSVM file.
+    positive: Any = None
+    metric: str | None = None
+    threshold: float = 0.0  # With two classes, a score of at least this predicts `classes_[1]`.
+    calibration: Floats | None = None  # Platt's slope and offset, a row for each class.
+    encoder: TableEncoder | None = None  # For a proof, which has no pipeline to hold it.
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+def with_choices(model_or_proof: Saved, choices: Choices) -> Saved:
+    """Attach the choices, in place. The model's `predict` follows the threshold until a refit."""
+    holder = _holder(model_or_proof)
+    if choices.threshold and len(getattr(holder, "classes_", ())) != 2:
+        raise ValueError("A threshold needs a model of two classes.")
+    vars(holder)["_choices"] = choices
+    if not isinstance(holder, Separability):
+        vars(holder)["_threshold"] = float(choices.threshold)
+    return model_or_proof
+
+
+def choices_of(model_or_proof: Any) -> Choices:
+    return vars(_holder(model_or_proof)).get("_choices") or Choices()
+
+
+def _holder(model_or_proof: Any) -> Any:
+    if isinstance(model_or_proof, Separability):
+        return model_or_proof
+    return split_steps(model_or_proof)[1]

@@ -1,0 +1,38 @@
+"""The parts of a model: the steps that prepare X, and the classifier after them."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from linsep.estimators.base import LinearClassifier
+from linsep.tables.encoder import TableEncoder
+
+TRANSFORMERS = (TableEncoder, StandardScaler, PolynomialFeatures)
+
+
+def split_steps(model: Any) -> tuple[list[Any], LinearClassifier]:
+    """The transformers in order, and the fitted classifier. Any other step is refused by name."""
+    *transformers, last = _flattened(model) or [model]
+    for step in transformers:
+        if type(step) not in TRANSFORMERS:
+            raise ValueError(
+                f"The step {type(step).__name__} cannot be saved or exported. The steps before the "
+                "classifier may be TableEncoder, StandardScaler and PolynomialFeatures."
+            )
+    if not isinstance(last, LinearClassifier):
+        raise ValueError(f"{type(last).__name__} is not a linsep classifier.")
+    for step in (*transformers, last):
+        check_is_fitted(step)
+    return transformers, last
+
+
+def _flattened(model: Any) -> list[Any]:
+    if isinstance(model, Pipeline):
+        steps = [step for _, step in model.steps if step is not None and step != "passthrough"]
+        return [part for step in steps for part in _flattened(step)]
+    if type(model).__module__ == "linsep.estimators.path_cv":
+        check_is_fitted(model)
+        return _flattened(model.best_estimator_)
+    return [model]

@@ -1,0 +1,95 @@
+"""A file's cells before they have names or kinds, and where in them the table lies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median_high
+
+import numpy as np
+import polars as pl
+
+from linsep.runtime.arrays import Ints, Mask
+from linsep.tables.words import SPACES, key
+
+# The header lies within this many lines of the top, and no footer is longer.
+MARGIN_ROWS = 200
+
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: pl.DataFrame
+    lines: Ints  # Where each row starts in the file, counted from 1.
+    unit: str = "line"  # What a message calls that place.
+    separator: str | None = None
+    lengths: Ints | None = None  # How many cells each line had, if they were not all alike.
+    notes: list[str] = field(default_factory=list)
+
+    def take(self, rows: slice | Mask) -> "Grid":
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
+        lengths = None if self.lengths is None else self.lengths[rows]
+        return replace(self, cells=cells, lines=self.lines[rows], lengths=lengths)
+
+    def span(self, first: int, last: int) -> str:
+        return f"{self.unit} {first}" if first == last else f"{self.unit}s {first} to {last}"
+
+
+def filled(row: Sequence[str | None]) -> int:
+    return sum(bool(cell and cell.strip(SPACES)) for cell in row)
+
+
+def first_table_row(rows: Sequence[Sequence[str | None]]) -> int:
+    """Titles fill at most half as many cells as the table's rows, or fewer and end in a gap."""
+    counts = [filled(row) for row in rows]
+    usual = median_high([count for count in counts if count > 1] or [1])
+    start = next((row for row, count in enumerate(counts) if 2 * count > usual), 0)
+    wide = next((row for row, count in enumerate(counts) if count >= usual), start)
+    gaps = [row for row in range(start, wide) if not counts[row]]
+    return wide if gaps and gaps[-1] == wide - 1 else start
+
+
+def without_blank_rows(grid: Grid) -> Grid:
+    """Each column narrows the rows in question, so a full first column ends the search."""
+    blank = np.arange(grid.cells.height)
+    for column in grid.cells:
+        cells = column if blank.size == len(column) else column.gather(blank)
+        blank = blank[(cells.str.strip_chars(SPACES).fill_null("") == "").to_numpy()]
+        if not blank.size:
+            return grid
+    return grid.take(~np.isin(np.arange(grid.cells.height), blank))
+
+
+def without_footer(grid: Grid) -> Grid:
+    """Drop a row of totals, and remarks: lone first cells that a gap or a short line sets off."""
+    height, width = grid.cells.shape
+    end = height
+    while end > max(1, height - MARGIN_ROWS) and width > 1:
+        last = grid.cells.row(end - 1)
+        if filled(last) != 1 or not filled(last[:1]):
+            break
+        end -= 1
+    # Rows with only a first value may precede the remarks.
+    while end < height and not _is_set_off(grid, end):
+        end += 1
+    if end > 2 and _is_totals(grid.cells[:end]):
+        end -= 1
+    if end == height:
+        return grid
+    note = f"Left out {grid.span(grid.lines[end], grid.lines[-1])}, below the table."
+    return replace(grid.take(slice(end)), notes=[*grid.notes, note])
+
+
+def _is_set_off(grid: Grid, row: int) -> bool:
+    is_short = grid.lengths is not None and grid.lengths[row] == 1
+    return is_short or bool(grid.lines[row] > grid.lines[row - 1] + 1)
+
+
+def _is_totals(cells: pl.DataFrame) -> bool:
+    """The last row opens with a word such as Total, which no row above it has in that place."""
+    row = cells.row(-1)
+    place = next(place for place, cell in enumerate(row) if filled([cell]))
+    if key(row[place]).rstrip(":") not in _TOTALS:
+        return False
+    rest = [cell for cell in row[place + 1 :] if filled([cell])]
+    are_figures = all(any(map(str.isdigit, cell)) for cell in rest)
+    return are_figures and (cells.to_series(place) == row[place]).sum() == 1

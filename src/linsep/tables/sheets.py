@@ -1,0 +1,61 @@
+"""From any kind of table file to its rows of data, under their column names."""
+
+import io
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from linsep.tables.delimited import read_delimited, wrong_length
+from linsep.tables.grid import Grid, without_blank_rows, without_footer
+from linsep.tables.header import name_columns
+from linsep.tables.options import ReadOptions
+from linsep.tables.source import Source
+from linsep.tables.workbook import WORKBOOK_STARTS, read_workbook
+
+PARQUET_START = b"PAR1"
+
+
+def read_sheet(source: Source, options: ReadOptions, expected: Collection[str]) -> Grid:
+    """The content decides the format, so a wrong extension or standard input does no harm."""
+    if source.data.startswith(PARQUET_START) and b"\0" in source.data:
+        _refuse_unused(source, options, "separator", "encoding", "header")
+        grid = _read_parquet(source)
+    elif source.data.startswith(WORKBOOK_STARTS):
+        _refuse_unused(source, options, "separator", "encoding")
+        grid = _tidied(source.name, read_workbook(source), options, expected)
+    else:
+        grid = _tidied(source.name, read_delimited(source, options), options, expected)
+    if grid.cells.is_empty():
+        raise ValueError(f"{source.name} has no rows of data.")
+    return grid
+
+
+def _tidied(name: str, grid: Grid, options: ReadOptions, expected: Collection[str]) -> Grid:
+    grid = without_footer(without_blank_rows(grid))
+    if grid.cells.is_empty():
+        return grid
+    if grid.lengths is not None:
+        # Separators after the last column's name do not make a column.
+        first = grid.cells.row(0)
+        width = max(place for place, cell in enumerate(first, start=1) if cell and cell.strip())
+        if (short := np.flatnonzero(grid.lengths < width)).size:
+            line, length = grid.lines[short[0]], grid.lengths[short[0]]
+            raise ValueError(wrong_length(name, line, length, width))
+    return name_columns(name, grid, options.header, expected)
+
+
+def _read_parquet(source: Source) -> Grid:
+    try:
+        frame = pl.read_parquet(io.BytesIO(source.data))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"{source.name} is a damaged Parquet file ({reason}).") from None
+    columns = [column for column in frame if not column.name.startswith("__index_level_")]
+    return Grid(pl.DataFrame(columns), np.arange(1, frame.height + 1), "row")
+
+
+def _refuse_unused(source: Source, options: ReadOptions, *names: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name} does not apply to {source.name}, which is not plain text.")
