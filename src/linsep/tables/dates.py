@@ -1,4 +1,4 @@
-"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, with or without time."""
+"""Dates as people write them: 2024-01-31, 31/01/2024, 1/31/24, 31 Jan 2024, and their times."""
 
 import polars as pl
 

@@ -1,0 +1,94 @@
+"""A model in LIBLINEAR's text format."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from linsep.runtime.arrays import Floats
+from linsep.store.exports.recipe import Products, Recipe, Scaling
+from linsep.tables.summaries import NumberSummary
+from linsep.tables.words import listed
+
+C_INTEGERS = range(-(2**31), 2**31)
+
+
+def to_liblinear(recipe: Recipe) -> bytes:
+    """LIBLINEAR gives a score above 0 to the first label, so a tie goes to the second.
+
+    Hence two classes are written in their own order, with the score negated.
+    """
+    if recipe.scheme == "ovo":
+        raise ValueError(_refusal("has no one-vs-one vote", "fit with multi_class='ovr'"))
+    labels = _labels(recipe.classes)
+    coef, intercept = _on_raw_columns(recipe)
+    if recipe.choices.threshold:
+        intercept = np.array([-_least_sum(intercept[0], recipe.choices.threshold)])
+    weights = np.column_stack([coef, intercept]).T * (-1 if recipe.scheme is None else 1)
+    header = [
+        f"solver_type {_solver_type(recipe)}",
+        f"nr_class {len(labels)}",
+        f"label {' '.join(map(str, labels))}",
+        f"nr_feature {coef.shape[1]}",
+        "bias 1",
+        "w",
+    ]
+    rows = (" ".join(map(repr, row)) for row in weights.tolist())
+    return "\n".join([*header, *rows, ""]).encode()
+
+
+def _refusal(limit: str, other_fix: str) -> str:
+    return f"LIBLINEAR {limit}. Export to onnx, sql or json, or {other_fix}."
+
+
+def _labels(classes: list[Any]) -> list[int]:
+    if any(isinstance(label, str) or int(label) not in C_INTEGERS for label in classes):
+        limit = f"takes only 32-bit whole numbers as labels, not {listed(classes)}"
+        raise ValueError(_refusal(limit, "fit on numbered classes"))
+    return list(map(int, classes))
+
+
+def _on_raw_columns(recipe: Recipe) -> tuple[Floats, Floats]:
+    """Fold each scaling into the weights: w·(x - c)/s + b = (w/s)·x + (b - (w/s)·c)."""
+    coef, intercept = recipe.classifier.coef_, recipe.classifier.intercept_
+    for step in reversed(recipe.steps):
+        if isinstance(step, Products):
+            raise ValueError(_refusal("cannot multiply columns", "fit without a degree"))
+        coef, intercept = _unscaled(coef, intercept, step)
+    if not recipe.summaries:
+        return coef, intercept
+    numbers = [summary for summary in recipe.summaries if isinstance(summary, NumberSummary)]
+    if text := [summary.name for summary in recipe.summaries if summary.kind == "category"]:
+        limit = f"reads only numbers, and the model has categories in {listed(text)}"
+        raise ValueError(_refusal(limit, "export the classifier alone and encode the rows first"))
+    # LIBSVM rows cannot hold a missing value, so every flag is 0.
+    firsts = np.cumsum([0, *(summary.width for summary in numbers[:-1])])
+    centre, spread = np.array([(summary.centre, summary.spread) for summary in numbers]).T
+    return _unscaled(coef[:, firsts], intercept, Scaling(centre, spread))
+
+
+def _unscaled(coef: Floats, intercept: Floats, scaling: Scaling) -> tuple[Floats, Floats]:
+    coef = coef / scaling.spread
+    return coef, intercept - coef @ scaling.centre
+
+
+def _least_sum(intercept: float, threshold: float) -> float:
+    """The least double s for which s + intercept, rounded, reaches the threshold.
+
+    threshold - intercept is rounded itself, and could send a tie the other way.
+    """
+    slack = 4 * math.ulp(max(abs(intercept), abs(threshold)))
+    low, high = threshold - intercept - slack, threshold - intercept + slack
+    while low < (middle := low + (high - low) / 2) < high:
+        low, high = (low, middle) if middle + intercept >= threshold else (middle, high)
+    return high
+
+
+def _solver_type(recipe: Recipe) -> str:
+    """The type decides only whether LIBLINEAR offers probabilities, so L2R_LR must match ours."""
+    problem = getattr(getattr(recipe.classifier, "certificate_", None), "problem", None)
+    loss, choices = getattr(problem, "loss", None), recipe.choices
+    is_plain = recipe.scheme != "joint" and not choices.threshold and choices.calibration is None
+    if loss == "logistic" and is_plain:
+        return "L2R_LR"
+    return "L2R_L2LOSS_SVC" if loss == "squared_hinge" else "L2R_L1LOSS_SVC_DUAL"
