@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from linsep.certificates.separation.balance import completed
+from linsep.certificates.separation.elimination import independent, primes
+from linsep.certificates.separation.integers import Exact, as_integers
+from linsep.certificates.separation.rows import never_stop
 from linsep.runtime.arrays import Floats, Ints
 
 
@@ -30,12 +34,36 @@ class DeferredWeights(Sequence[Fraction]):
     def rounded(self) -> tuple[float, ...]:
         return tuple((self.estimate * (self.total / self.estimate.sum())).tolist())
 
+    def block(self) -> Floats:
+        """Z, dense."""
+        shape = self.estimate.size, self.places[1].max() + 1
+        return sp.coo_array((self.values, tuple(self.places)), shape=shape).toarray()
+
+    def is_well_formed(self) -> bool:
+        """Whether the arrays fit together, as those from a damaged file may not."""
+        if self.places.shape != (2, self.values.size) or not self.values.size:
+            return False
+        rows, columns = self.places
+        return bool(
+            self.places.dtype.kind == self.equations.dtype.kind == "i"
+            and self.values.ndim == self.equations.ndim == self.estimate.ndim == 1
+            and np.isfinite(self.values).all()
+            and (np.isfinite(self.estimate) & (self.estimate > 0)).all()
+            and self.places.min() >= 0
+            and rows.max() < len(self) > self.equations.size
+            and columns.max() < self.values.size
+            and np.isin(self.equations, columns).all()
+        )
+
+    def is_solvable(self) -> bool:
+        """Whether the first rows can cancel the equations in just one way."""
+        square = as_integers(self.block()[: self.equations.size, self.equations])
+        return independent(square, next(primes()))[0].size == self.equations.size
+
     @cached_property
     def _fractions(self) -> tuple[Fraction, ...]:
-        from linsep.certificates.separation.balance import solve_weights
-
-        points = sp.coo_array((self.values, tuple(self.places))).toarray()
-        return solve_weights(points, self.equations, self.estimate, self.total)
+        weights = completed(as_integers(self.block()), self.equations, self.estimate, never_stop)
+        return summing_to(self.total, weights)
 
     def __len__(self) -> int:
         return self.estimate.size
@@ -54,3 +82,8 @@ class DeferredWeights(Sequence[Fraction]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} exact weights>"
+
+
+def summing_to(total: int, weights: Exact) -> tuple[Fraction, ...]:
+    whole = weights.sum() or 1
+    return tuple(Fraction(total * weight, whole) for weight in weights)

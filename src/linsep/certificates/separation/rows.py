@@ -1,0 +1,97 @@
+"""The rows z = y (x, 1) of a question, which a plane θ separates when every z·θ is above 0."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.runtime.arrays import Features, Floats, Ints, Sparse
+
+# Called between the steps of any long work. It stops the work by raising.
+Tick = Callable[[], None]
+
+# Entries in a chunk of rows: 2 MB of floats, or a tenth of a second of exact arithmetic.
+CHUNK_ENTRIES = 1 << 18
+# However wide the rows, a chunk holds enough of them to be worth setting up.
+FEWEST_CHUNK_ROWS = 64
+
+
+def never_stop() -> None:
+    """The tick of work that has no time limit."""
+
+
+@dataclass(frozen=True)
+class SignedRows:
+    """Z = y (X, constant), read from X as it is stored, so that each entry is exact.
+
+    `constant` is 1, or 0 for planes through the origin. Its column is the last.
+    """
+
+    X: Features
+    signs: Floats
+    constant: float = 1.0
+    tick: Tick = never_stop
+
+    def __len__(self) -> int:
+        return self.signs.size
+
+    @property
+    def width(self) -> int:
+        return int(self.X.shape[1]) + 1
+
+    @property
+    def sparse(self) -> bool:
+        return bool(sp.issparse(self.X))
+
+    def take(self, rows: Ints) -> "SignedRows":
+        """Some rows, given in increasing order."""
+        if rows.size == len(self):
+            return self
+        return replace(self, X=self.X[rows], signs=self.signs[rows])
+
+    def chunks(self, rows: Ints) -> Iterator[Ints]:
+        step = max(FEWEST_CHUNK_ROWS, CHUNK_ENTRIES // self.width)
+        for start in range(0, rows.size, step):
+            self.tick()
+            yield rows[start : start + step]
+
+    def touched(self, rows: Ints) -> Ints:
+        """The columns in which some of these rows is not 0."""
+        X = self.X[rows]
+        columns = np.unique(X.indices[X.data != 0]) if self.sparse else np.flatnonzero(X.any(0))
+        return np.append(columns, self.width - 1) if self.constant else columns.astype(np.intp)
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        """Z[rows, columns] as a dense array, for columns in increasing order."""
+        features = columns[columns < self.width - 1]
+        block = np.full((rows.size, columns.size), self.constant)
+        part = self.X[rows][:, features]
+        block[:, : features.size] = part.toarray() if self.sparse else part
+        block *= self.signs[rows, None]
+        return block
+
+    def matrix(self) -> Floats | Sparse:
+        """A copy of all of Z, sparse if X is."""
+        if not self.sparse:
+            return self.block(np.arange(len(self)), np.arange(self.width))
+        Z = sp.hstack([self.X, np.full((len(self), 1), self.constant)], format="csr")
+        Z = sp.csr_array(sp.diags_array(self.signs) @ Z)
+        Z.eliminate_zeros()
+        return Z
+
+    def times(self, theta: Floats) -> Floats:
+        """Z θ in floats."""
+        scores = np.concatenate([part @ theta[:-1] for part in self._parts()])
+        return self.signs * (scores + self.constant * theta[-1])
+
+    def absolute_times(self, theta: Floats) -> Floats:
+        """|Z| θ in floats."""
+        sums = np.concatenate([abs(part) @ theta[:-1] for part in self._parts()])
+        return sums + self.constant * theta[-1]
+
+    def _parts(self) -> Iterator[Features]:
+        step = len(self) if self.sparse else max(1, CHUNK_ENTRIES // self.width)
+        for start in range(0, len(self), step):
+            self.tick()
+            yield self.X if self.sparse else self.X[start : start + step]

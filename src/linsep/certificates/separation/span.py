@@ -1,0 +1,123 @@
+"""The span of some rows, held as the planes that pass through all of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.certificates.separation.elimination import independent, primes, solve
+from linsep.certificates.separation.integers import (
+    Exact,
+    as_integers,
+    product,
+    product_signs,
+    rounded,
+)
+from linsep.certificates.separation.rows import SignedRows
+from linsep.runtime.arrays import EPSILON, Floats, Ints, Mask, Sparse
+
+# How many planes are tried on a chunk of rows at once.
+PLANES_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Span:
+    """A row is in it when z[dependent] = z[pivots] @ ratios / denominator, and the rest of z is 0.
+
+    So a plane through the rows may have any weights outside the pivots, which then follow. Those
+    free weights are the coordinates of the *quotient*, in which the rows of the span are 0.
+    """
+
+    width: int
+    basis: Ints  # Independent rows, by position among the given ones, with the earliest preferred.
+    pivots: Ints
+    dependent: Ints
+    ratios: Exact
+    denominator: int
+
+    @property
+    def rank(self) -> int:
+        return self.pivots.size
+
+    def contains(self, Z: SignedRows) -> Mask:
+        """Exactly which rows lie in the span."""
+        elsewhere = np.ones(self.width)
+        elsewhere[self.pivots] = elsewhere[self.dependent] = 0
+        inside = np.ones(len(Z), dtype=bool)
+        if elsewhere[:-1].any() or (elsewhere[-1] and Z.constant):
+            with np.errstate(over="ignore"):
+                inside = Z.absolute_times(elsewhere) == 0
+        for start in range(0, self.dependent.size, PLANES_AT_ONCE):
+            columns, planes = self._planes(slice(start, start + PLANES_AT_ONCE))
+            for rows in Z.chunks(np.flatnonzero(inside)):
+                inside[rows] = ~product_signs(Z.block(rows, columns), planes).any(axis=1)
+        return inside
+
+    def quotient(self, Z: SignedRows, rows: Ints) -> tuple[Exact, Ints]:
+        """Some rows in the quotient, and the columns that they are given in."""
+        columns = np.union1d(Z.touched(rows), np.append(self.pivots, self.dependent))
+        points = as_integers(Z.block(rows, columns))
+        if not self.rank:
+            return points, columns
+        pivots, dependent = (np.searchsorted(columns, c) for c in (self.pivots, self.dependent))
+        explained = product(points[:, pivots], self.ratios)
+        points *= self.denominator
+        points[:, dependent] -= explained
+        return np.delete(points, pivots, axis=1), np.delete(columns, pivots)
+
+    def rounded_quotient(self, Z: SignedRows) -> SignedRows:
+        """All the rows in the quotient, in floats, with 0 for whatever may be only rounding."""
+        if not self.rank:
+            return Z
+        matrix, planes = Z.matrix(), self._rounded_planes
+        with np.errstate(all="ignore"):
+            values = matrix @ planes
+            noise = (abs(matrix) @ abs(planes)) * ((self.rank + 2) * EPSILON)
+            values = values * (abs(values) > noise)
+        np.nan_to_num(values.data if Z.sparse else values, copy=False, posinf=0, neginf=0)
+        # The bias is an ordinary column here, so the result is one column wider.
+        return SignedRows(values, np.ones(len(Z)), 0.0, Z.tick)
+
+    def lift(self, free: Exact) -> Exact:
+        """The plane through the span that has these weights outside the pivots, up to scale."""
+        plane = free[: self.width] * self.denominator
+        plane[self.pivots] = -(self.ratios @ free[self.dependent])
+        return plane
+
+    def _planes(self, some: slice) -> tuple[Ints, Exact]:
+        """One plane for each of some dependent columns, in just the columns that they use."""
+        ratios = self.ratios[:, some]
+        used = (ratios != 0).any(axis=1)
+        own = np.identity(ratios.shape[1], dtype=object) * self.denominator
+        columns = np.append(self.pivots[used], self.dependent[some])
+        order = np.argsort(columns)
+        return columns[order], np.vstack([-ratios[used], own])[order]
+
+    @cached_property
+    def _rounded_planes(self) -> Sparse:
+        free = np.ones(self.width)
+        free[self.pivots] = 0
+        ratios = sp.coo_array(rounded(-self.ratios, self.denominator))
+        places = self.pivots[ratios.row], self.dependent[ratios.col]
+        tied = sp.csr_array((ratios.data, places), shape=(self.width, self.width))
+        return sp.csr_array(sp.diags_array(free) + tied)
+
+
+def span_of(Z: SignedRows, rows: Ints) -> Span:
+    columns = Z.touched(rows)
+    if not rows.size:
+        return Span(Z.width, rows, rows, rows, np.zeros((0, 0), dtype=object), 1)
+    block = Z.block(rows, columns)
+    # Rare columns as pivots keep a sparse quotient sparse. The bias as one centres a dense one.
+    counts = np.count_nonzero(block, axis=0)
+    order = np.argsort(counts if Z.sparse else columns != Z.width - 1, kind="stable")
+    points, columns = as_integers(block[:, order]), columns[order]
+    for prime in primes():
+        basis, pivots = independent(points, prime)
+        others = np.delete(points, pivots, axis=1)
+        ratios, denominator = solve(points[np.ix_(basis, pivots)], others[basis], Z.tick)
+        spare = np.delete(np.arange(rows.size), basis)
+        if (product(points[np.ix_(spare, pivots)], ratios) == others[spare] * denominator).all():
+            break
+    return Span(Z.width, basis, columns[pivots], np.delete(columns, pivots), ratios, denominator)

@@ -1,0 +1,50 @@
+"""Can a plane split these two classes?"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from linsep.certificates.separation.question import ask, column_names
+from linsep.certificates.separation.result import Separability
+from linsep.estimators.parameters import FLAG, SHARED_RULES
+from linsep.inputs.features import check_features
+from linsep.inputs.training_set import TrainingSet, training_set
+from linsep.runtime.budget import Budget
+from linsep.runtime.workers import start_workers
+from linsep.solvers.separation.decide import decide
+
+
+def separability(
+    X: Any, y: Any, weak: bool = False, time_limit: float | None = None
+) -> Separability:
+    """Whether some plane has each class strictly on its own side, with an exact proof either way.
+
+    Parameters
+    ----------
+    X : Rows of numbers: an array, a sparse matrix or a frame. The verdict is about the values
+        as they are stored.
+    y : Labels of exactly two classes. The later in sorted order is the positive one.
+    weak : Refine "inseparable" into "weakly_separable" or "overlapping".
+    time_limit : Seconds, after which the verdict is "undecided". Nothing else gives that verdict.
+
+    >>> separability([[1, 1], [-1, -1], [1, -1], [-1, 1]], [0, 0, 1, 1]).verdict
+    'inseparable'
+    """
+    FLAG.check("weak", weak)
+    with checked_data(X, y, time_limit) as (training, budget):
+        require_two_classes(training, "Use separability_by_class, or compare one with the rest.")
+        return decide(ask(training, (0, 1), None, column_names(X)), budget, weak)
+
+
+@contextmanager
+def checked_data(X: Any, y: Any, time_limit: float | None) -> Iterator[tuple[TrainingSet, Budget]]:
+    """The clock starts first. BLAS stays on one thread, so the answer is the same on any number."""
+    SHARED_RULES["time_limit"].check("time_limit", time_limit)
+    with start_workers(None) as workers:
+        budget = Budget.starting_now(None, time_limit, workers.cancelled)
+        yield training_set(check_features(X, workers), y), budget
+
+
+def require_two_classes(training: TrainingSet, advice: str) -> None:
+    if training.classes.size != 2:
+        raise ValueError(f"This takes two classes, but y holds {training.classes.size}. {advice}")

@@ -1,0 +1,19 @@
+"""How a search ends when its time is up."""
+
+from linsep.certificates.separation.rows import Tick
+from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.budget import Budget
+
+
+class OutOfTime(Exception):
+    """`nearest` holds the rows and weights that came closest to balancing, if the search had any."""
+
+    nearest: tuple[Ints, Floats] | None = None
+
+
+def tick_of(budget: Budget) -> Tick:
+    def tick() -> None:
+        if budget.out_of_time:
+            raise OutOfTime
+
+    return tick
