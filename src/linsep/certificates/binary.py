@@ -8,7 +8,7 @@ for its own rounding, so the bounds hold for the exact values that X stores.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from linsep.certificates.penalty import Penalty
 from linsep.certificates.rounding import allowance, exact_dot, total, total_at_most
 from linsep.inputs.two_class import TwoClassRows
 from linsep.matrix.base import Matrix
-from linsep.runtime.arrays import Floats
+from linsep.runtime.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class BinaryObjective:
-    """`caps` holds each c_i. With the hinge loss and every c_i infinite, this is the hard margin."""
+    """`caps` holds each c_i. The hinge loss with every c_i infinite is the hard margin."""
 
     matrix: Matrix
     signs: Floats
@@ -35,6 +35,21 @@ class BinaryObjective:
     def of(cls, problem: Problem, rows: TwoClassRows) -> "BinaryObjective":
         penalty = Penalty(problem.l1_ratio, problem.intercept == "free")
         return cls(rows.matrix, rows.signs, problem.C * rows.weights, LOSSES[problem.loss], penalty)
+
+    @property
+    def plane_shape(self) -> tuple[int, ...]:
+        return (self.matrix.width,)
+
+    @property
+    def labels(self) -> Ints:
+        return (self.signs > 0).view(np.int8)
+
+    def take(self, rows: Ints, caps: Floats) -> "BinaryObjective":
+        return replace(self, matrix=self.matrix.take(rows), signs=self.signs[rows], caps=caps)
+
+    def pull(self, alpha: Floats) -> Floats:
+        """u = α y, so that v = Zᵀu."""
+        return alpha * self.signs
 
     def least_margins(self, plane: Floats) -> Floats:
         """A lower bound on each y_i (w·x_i + b), for plane = (w, b) in the user's coordinates."""
@@ -64,7 +79,7 @@ class BinaryObjective:
         Doubles seldom balance exactly. So this bounds D at the balanced point that comes from
         scaling the heavier class by 1 - δ, which moves each term by at most δ of its size.
         """
-        (v, v_error), magnitude = self.matrix.enclose_transpose_times(alpha * self.signs)
+        (v, v_error), magnitude = self.matrix.enclose_transpose_times(self.pull(alpha))
         gains = self.loss.gain(alpha, self.caps)
         gain_size = total(np.abs(gains)) + 2 * total(alpha)  # Covers the parts of each formula.
         delta = 0.0
@@ -80,6 +95,8 @@ class BinaryObjective:
 
 def centred(plane: Floats, matrix: Matrix) -> Floats:
     """θ = (w, b + w·centre), whose last entry is exact but for one rounding."""
+    if plane.ndim == 2:
+        return np.array([centred(line, matrix) for line in plane])
     return np.append(plane[:-1], exact_dot(plane[:-1], matrix.centre, plane[-1]))
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from linsep.matrix.storage import Intercept
 from linsep.runtime.arrays import Floats, Ints
 
-Status = Literal["certified", "precision", "budget"]
+# A fit ends in one of the first three. `verify` cannot tell why a gap is too wide: "unverified".
+Status = Literal["certified", "precision", "budget", "unverified"]
 
 # From best to worst. A whole takes the worst of its parts.
-_STATUS_ORDER: tuple[Status, ...] = ("certified", "precision", "budget")
+_STATUS_ORDER: tuple[Status, ...] = ("certified", "precision", "budget", "unverified")
 
 
 @dataclass(frozen=True)

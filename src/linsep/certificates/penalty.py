@@ -16,7 +16,7 @@ class Penalty:
     free_intercept: bool
 
     def penalised(self, theta: Floats) -> Floats:
-        return theta[:-1] if self.free_intercept else theta
+        return theta[..., :-1] if self.free_intercept else theta
 
     def upper_bound(self, theta: Floats) -> float:
         size = np.abs(self.penalised(theta))

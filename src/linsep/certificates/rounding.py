@@ -32,7 +32,7 @@ def total_at_most(terms: Floats) -> float:
 
 
 def exact_dot(a: Floats, b: Floats, start: float) -> float:
-    """start + a·b, rounded once. Each factor splits in halves of 26 bits, whose products are exact."""
+    """start + a·b, rounded once. The factors split in halves, whose products are exact."""
     used = np.flatnonzero(b != 0)
     products = (_halves(a[used])[:, None] * _halves(b[used])).ravel()
     if not np.isfinite(np.abs(products).sum() + abs(start)):

@@ -26,6 +26,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     coef_: Floats
     intercept_: Floats
     _scheme: Scheme
+    _threshold = 0.0  # The command line can save another with a two-class model.
 
     def decision_function(self, X: Any) -> Floats:
         """Scores: one a row for two classes, else one a row and class.
@@ -42,13 +43,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A score of exactly 0 gives `classes_[1]`. Of several classes, the first best wins."""
-        scores = self._plane_scores(X)
+        scores = self._plane_scores(X) - self._threshold
         return self.classes_[winners(scores, self.classes_.size, self._scheme)]
 
     def predict_or_reject(self, X: Any, distance: float = 0) -> np.ma.MaskedArray:
         """Predictions, masked within `distance` of the boundary between the top two classes."""
         NOT_NEGATIVE.check("distance", distance)
-        scores = self._plane_scores(X)
+        scores = self._plane_scores(X) - self._threshold
         lead, steepness = self._lead(scores)
         labels = self.classes_[winners(scores, self.classes_.size, self._scheme)]
         return np.ma.MaskedArray(labels, mask=lead <= distance * steepness)
@@ -101,6 +102,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """`planes` has a row (w, b) for each of `splits(classes.size, scheme)`."""
         self.classes_, self._scheme = classes, scheme
         self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
+        for made_for_the_last_fit in ("_threshold", "_choices"):
+            vars(self).pop(made_for_the_last_fit, None)
 
     def _plane_scores(self, X: Any) -> Floats:
         check_is_fitted(self)

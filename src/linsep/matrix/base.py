@@ -1,15 +1,20 @@
 """The interface that solvers and certificates are written against."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from linsep.runtime.arrays import Floats, Ints
-from linsep.runtime.workers import Workers
+from linsep.runtime.workers import Workers, row_chunks
 
 # A product that underflows is off by less than this, whatever its relative error.
 UNDERFLOW = float(np.finfo(np.float64).tiny)
+# Entries in a dense block of rows on its way to BLAS: 2 MB, to stay in cache.
+BLOCK = 1 << 18
 
 
 class Enclosure(NamedTuple):
@@ -37,13 +42,21 @@ class Matrix(ABC):
     def n_stored(self) -> int:
         """How many numbers a pass over the rows reads."""
 
-    @abstractmethod
     def times(self, theta: Floats) -> Floats:
-        """Z θ."""
+        """Z θ. Given a line of θ for each class, it returns a line of scores for each."""
+        return self._times(theta) if theta.ndim == 1 else self._times_each(theta)
 
-    @abstractmethod
     def transpose_times(self, u: Floats) -> Floats:
-        """Zᵀu. Rows whose u is zero cost next to nothing."""
+        """Zᵀu, for one line of u or several. With one, rows whose u is 0 cost next to nothing."""
+        return self._transpose_times(u) if u.ndim == 1 else self._transpose_times_each(u)
+
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        """Σ weights_i z_ij², for each column j and each line of weights."""
+        return self._sum_blocks(lambda rows, block: weights[..., rows] @ np.square(block))
+
+    def compact(self) -> "Matrix":
+        """The same rows, in the storage that is quickest over many passes."""
+        return self
 
     @abstractmethod
     def gram(self, weights: Floats) -> Floats:
@@ -52,6 +65,10 @@ class Matrix(ABC):
     @abstractmethod
     def take(self, rows: Ints) -> "Matrix":
         """A copy of some rows, in the storage that suits them."""
+
+    @abstractmethod
+    def take_columns(self, columns: Ints) -> "Matrix":
+        """A copy of some columns of X, with the constant after them."""
 
     @abstractmethod
     def to_array(self, rows: Ints) -> Floats:
@@ -64,3 +81,34 @@ class Matrix(ABC):
     @abstractmethod
     def enclose_transpose_times(self, u: Floats) -> tuple[Enclosure, Floats]:
         """Zᵀu, allowing for all rounding, and an upper bound on |Z|ᵀ|u|."""
+
+    @abstractmethod
+    def _times(self, theta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _transpose_times(self, u: Floats) -> Floats: ...
+
+    def _times_each(self, thetas: Floats) -> Floats:
+        def part(chunk: slice) -> Floats:
+            return np.hstack([thetas @ block.T for _, block in self._blocks(chunk)])
+
+        return np.hstack(self.workers.map(part, row_chunks(self.n_rows, self.n_stored)))
+
+    def _transpose_times_each(self, u: Floats) -> Floats:
+        return self._sum_blocks(lambda rows, block: u[:, rows] @ block)
+
+    def _sum_blocks(self, term: Callable[[slice, Floats], Floats]) -> Floats:
+        def part(chunk: slice) -> Floats:
+            return reduce(np.add, starmap(term, self._blocks(chunk)))
+
+        return reduce(np.add, self.workers.map(part, row_chunks(self.n_rows, self.n_stored)))
+
+    def _blocks(self, chunk: slice) -> Iterator[tuple[slice, Floats]]:
+        """The rows of a chunk as dense blocks, which the caller must not change."""
+        size = BLOCK // self.width + 1
+        for start in range(chunk.start, max(chunk.stop, 1), size):
+            rows = slice(start, min(start + size, chunk.stop))
+            yield rows, self._block(rows)
+
+    def _block(self, rows: slice) -> Floats:
+        return self.to_array(np.arange(rows.start, rows.stop))

@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linsep.matrix.base import Enclosure, Matrix
+from linsep.matrix.base import BLOCK, Enclosure, Matrix
 from linsep.matrix.rounding import enclose_column_sums, enclose_sum
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.workers import Workers, row_chunks
 
 # Gathering rows costs about three times as much as reading them in place.
 GATHER_BELOW_SHARE = 0.25
-# Entries in a block of rows on its way to a Gram matrix: 2 MB, to stay in cache.
-GRAM_BLOCK = 1 << 18
 # BLAS does a multiply-add of a Gram matrix about this much faster than one of a pass.
 GRAM_SPEEDUP = 8
 # Each chunk of a Gram matrix holds a whole result, so there are few.
@@ -29,12 +27,12 @@ class DenseMatrix(Matrix):
     def n_stored(self) -> int:
         return self.array.size
 
-    def times(self, theta: Floats) -> Floats:
+    def _times(self, theta: Floats) -> Floats:
         if len(self._chunks) == 1:
             return self.array @ theta
         return np.concatenate(self.workers.map(lambda c: self.array[c] @ theta, self._chunks))
 
-    def transpose_times(self, u: Floats) -> Floats:
+    def _transpose_times(self, u: Floats) -> Floats:
         def part(chunk: slice) -> Floats:
             block, factors = self.array[chunk], u[chunk]
             rows = np.flatnonzero(factors != 0)
@@ -50,8 +48,15 @@ class DenseMatrix(Matrix):
     def take(self, rows: Ints) -> Matrix:
         return DenseMatrix(self.to_array(rows), self.centre, self.constant, self.workers)
 
+    def take_columns(self, columns: Ints) -> Matrix:
+        array = self.array.take(np.append(columns, -1), axis=1)
+        return DenseMatrix(array, self.centre[columns], self.constant, self.workers)
+
     def to_array(self, rows: Ints) -> Floats:
         return self.array.take(rows, axis=0)
+
+    def _block(self, rows: slice) -> Floats:
+        return self.array[rows]
 
     def enclose_times(self, theta: Floats) -> Enclosure:
         # In whatever order BLAS sums, a term meets the centring, a product and width - 1 sums.
@@ -80,7 +85,7 @@ def add_up(parts: list[Floats]) -> Floats:
 
 def blocked_gram(matrix: Matrix, weights: Floats) -> Floats:
     """Zᵀ diag(weights) Z from dense blocks of rows, each by a symmetric rank-k update."""
-    block_rows = max(GRAM_BLOCK // matrix.width, matrix.width)
+    block_rows = max(BLOCK // matrix.width, matrix.width)
     gram = np.zeros((matrix.width, matrix.width))
 
     def accumulate(rows: Ints, combine: Callable[..., Floats]) -> None:

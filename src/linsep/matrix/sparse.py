@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from linsep.matrix.base import Enclosure, Matrix
 from linsep.matrix.dense import GRAM_CHUNKS, GRAM_SPEEDUP, add_up, blocked_gram
@@ -40,13 +41,20 @@ class SparseMatrix(Matrix):
         return int(self.centred.nnz) + self.n_rows
 
     @cached_property
+    def squared(self) -> "SparseMatrix":
+        """The matrix of the squares of the entries."""
+        X = self.centred
+        squares = sp.csr_array((np.square(X.data), X.indices, X.indptr), shape=X.shape)
+        return SparseMatrix(squares, self.centre, self.constant, self.workers)
+
+    @cached_property
     def squared_row_norms(self) -> Floats:
         """‖x_i - centre‖², without the constant."""
         norms = np.empty(self.n_rows)
         self.workers.map(lambda c: _norms(self.arrays, c.start, c.stop, norms), self._chunks)
         return norms
 
-    def times(self, theta: Floats) -> Floats:
+    def _times(self, theta: Floats) -> Floats:
         scores = np.empty(self.n_rows)
         theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]
         self.workers.map(
@@ -54,13 +62,23 @@ class SparseMatrix(Matrix):
         )
         return scores
 
-    def transpose_times(self, u: Floats) -> Floats:
+    def _transpose_times(self, u: Floats) -> Floats:
         def part(chunk: slice) -> Floats:
             total = np.zeros(self.width)
             _transpose_times(self.arrays, chunk.start, chunk.stop, self.constant, u, total)
             return total
 
         return add_up(self.workers.map(part, self._wide_chunks))
+
+    def _times_each(self, thetas: Floats) -> Floats:
+        scores = self.centred @ thetas[:, :-1].T + self.constant * thetas[:, -1]
+        return np.ascontiguousarray(scores.T)
+
+    def _transpose_times_each(self, u: Floats) -> Floats:
+        return np.column_stack([u @ self.centred, self.constant * u.sum(axis=1)])
+
+    def gram_diagonal(self, weights: Floats) -> Floats:
+        return self.squared.transpose_times(weights)
 
     def gram(self, weights: Floats) -> Floats:
         row_work = ENTRY_COST * (self.n_stored / max(self.n_rows, 1)) ** 2 / 2
@@ -78,6 +96,10 @@ class SparseMatrix(Matrix):
 
     def take(self, rows: Ints) -> "SparseMatrix":
         return SparseMatrix(self.centred[rows], self.centre, self.constant, self.workers)
+
+    def take_columns(self, columns: Ints) -> "SparseMatrix":
+        centred = self.centred[:, columns]
+        return SparseMatrix(centred, self.centre[columns], self.constant, self.workers)
 
     def to_array(self, rows: Ints) -> Floats:
         array = np.zeros((rows.size, self.width))

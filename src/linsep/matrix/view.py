@@ -34,7 +34,7 @@ class DenseView(Matrix):
     def n_stored(self) -> int:
         return int(self.X.size)
 
-    def times(self, theta: Floats) -> Floats:
+    def _times(self, theta: Floats) -> Floats:
         scores = np.empty(self.n_rows)
         w, b = np.array(theta[:-1]), self.constant * theta[-1]
         self.workers.map(
@@ -42,7 +42,7 @@ class DenseView(Matrix):
         )
         return scores
 
-    def transpose_times(self, u: Floats) -> Floats:
+    def _transpose_times(self, u: Floats) -> Floats:
         def part(chunk: slice) -> Floats:
             total = np.zeros(self.width)
             _transpose_times(self.X, chunk.start, chunk.stop, self.centre, self.constant, u, total)
@@ -69,6 +69,14 @@ class DenseView(Matrix):
         )
         centred = sp.csr_array((data, indices, indptr), shape=(rows.size, self.width - 1))
         return SparseMatrix(centred, self.centre, self.constant, self.workers)
+
+    def take_columns(self, columns: Ints) -> Matrix:
+        array = np.full((self.n_rows, columns.size + 1), self.constant)
+        np.subtract(self.X[:, columns], self.centre[columns], out=array[:, :-1])
+        return DenseMatrix(array, self.centre[columns], self.constant, self.workers)
+
+    def compact(self) -> Matrix:
+        return self.take(np.arange(self.n_rows)) if self.mostly_centre else self
 
     def to_array(self, rows: Ints) -> Floats:
         array = np.empty((rows.size, self.width))

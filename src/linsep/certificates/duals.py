@@ -1,0 +1,58 @@
+"""Between a problem's dual array, with an entry for each of its rows, and the stored point."""
+
+import numpy as np
+
+from linsep.certificates.certificate import Certificate, DualPoint
+from linsep.inputs.schemes import splits
+from linsep.inputs.training_set import TrainingSet
+from linsep.runtime.arrays import Floats, Ints
+
+
+def user_rows(training: TrainingSet, rows: Ints | None) -> Ints:
+    """Where a problem's rows are in the user's data. None stands for all the training rows."""
+    return training.user_rows(np.arange(training.labels.size) if rows is None else rows)
+
+
+def stored(dual: Floats, rows: Ints) -> DualPoint:
+    used = dual != 0 if dual.ndim == 1 else dual.any(axis=0)
+    if used.all():
+        return DualPoint(rows.copy(), np.ascontiguousarray(dual.T))
+    used = np.flatnonzero(used)
+    return DualPoint(rows.take(used), np.ascontiguousarray(dual.take(used, axis=-1).T))
+
+
+def restored(point: DualPoint, rows: Ints, lines: tuple[int, ...]) -> Floats | None:
+    """The dual array, of shape `lines` by rows, or None if `point` is not about these rows."""
+    if point.rows.dtype.kind not in "iu" or point.values.shape != (*point.rows.shape, *lines):
+        return None
+    places = point.rows
+    if rows[-1] >= rows.size:
+        places = np.searchsorted(rows, places)
+    if places.size and not 0 <= places.min() <= places.max() < rows.size:
+        return None
+    if not np.array_equal(rows[places], point.rows):
+        return None
+    dual = np.zeros((*lines, rows.size))
+    dual[..., places] = point.values.T
+    return dual
+
+
+def support(certificate: Certificate) -> Ints:
+    """The rows that have a multiplier in some part."""
+    rows = [part.dual.rows for part in certificate.parts if part.dual is not None]
+    return rows[0].copy() if len(rows) == 1 else np.unique(np.concatenate(rows))
+
+
+def dual_coefficients(certificate: Certificate, support_labels: Ints) -> Floats:
+    """A line of α y for each plane, over the support. `support_labels` holds its rows' classes."""
+    n_classes, rows = len(certificate.problem.class_weights), support(certificate)
+    points = [part.dual for part in certificate.parts if part.dual is not None]
+    if certificate.problem.multi_class == "joint":
+        masses = points[0].values.T
+        return (np.arange(n_classes)[:, None] == support_labels) * masses.sum(axis=0) - masses
+    coefficients = np.zeros((len(points), rows.size))
+    pairs = splits(n_classes, certificate.problem.multi_class)
+    for line, point, split in zip(coefficients, points, pairs, strict=True):
+        places = np.searchsorted(rows, point.rows) if len(points) > 1 else slice(None)
+        line[places] = point.values * split.signs(support_labels[places])
+    return coefficients

@@ -1,0 +1,139 @@
+"""What the certified estimators share: from data to objectives, and from solutions to a model."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from linsep.certificates.binary import BinaryObjective, centred
+from linsep.certificates.certificate import Certificate, Problem, combine
+from linsep.certificates.duals import restored, stored, user_rows
+from linsep.certificates.joint import JointObjective
+from linsep.estimators.base import LinearClassifier
+from linsep.estimators.multiclass import solve_splits
+from linsep.inputs.schemes import splits
+from linsep.inputs.training_set import TrainingSet
+from linsep.inputs.two_class import TwoClassRows
+from linsep.matrix.base import Matrix
+from linsep.matrix.storage import as_matrix
+from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.budget import Budget
+from linsep.runtime.workers import start_workers
+from linsep.solvers.driver import Solution, certify
+from linsep.solvers.request import Candidate, Objective, Request
+from linsep.solvers.select import candidates
+
+ADVICE = {
+    "budget": "Raise max_iter or time_limit, or accept a larger tol.",
+    "precision": (
+        "Double precision cannot prove more for this data. "
+        "Centre and scale the columns, lower C, or accept a larger tol."
+    ),
+}
+
+
+class CertifiedClassifier(LinearClassifier):
+    """A subclass states its `_problem`. It may replace `_solve`, and keep more in `_keep`."""
+
+    certificate_: Certificate
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit, and prove the fit. Warns with a `ConvergenceWarning` if the proof falls short."""
+        self._check_parameters()
+        with start_workers(self.n_threads) as workers:
+            budget = self._budget(workers.cancelled)
+            training = self._training_set(X, y, sample_weight, workers)
+            matrix = as_matrix(training.X, self._problem(training).intercept, workers)
+            self._fit_matrix(training, matrix, budget)
+        self._warn_if_uncertified()
+        return self
+
+    def _problem(self, training: TrainingSet) -> Problem:
+        raise NotImplementedError
+
+    def _solve(
+        self, objective: Objective, request: Request, training: TrainingSet, rows: Ints | None
+    ) -> Solution:
+        """One problem. `rows` are its rows' positions in `training`; None stands for all."""
+        return certify(objective, candidates(objective, request), request)
+
+    def _keep(self, training: TrainingSet, planes: Floats, certificate: Certificate) -> None:
+        self._keep_planes(training.classes, planes, certificate.problem.multi_class)
+        self.certificate_ = certificate
+
+    def _budget(self, cancelled: Any) -> Budget:
+        max_iter = getattr(self, "max_iter", None)
+        return Budget.starting_now(max_iter, self.time_limit, cancelled, self.verbose)
+
+    def _fit_matrix(self, training: TrainingSet, matrix: Matrix, budget: Budget) -> None:
+        problem, seed = self._problem(training), self._seed()
+        _check_caps(problem, training)
+        is_warm = self._can_start_warm(problem, training, matrix)
+
+        def solve(
+            objective: Objective, position: int, rows: Ints | None, budget: Budget
+        ) -> tuple[Solution, Certificate]:
+            places = user_rows(training, rows)
+            start = self._start(problem, objective, position, places) if is_warm else None
+            found = self._solve(objective, Request(self.tol, budget, seed, start), training, rows)
+            figures = found.objective, found.lower_bound, found.gap, found.status, found.solver
+            return found, Certificate(problem, *figures, dual=stored(found.dual, places))
+
+        if problem.multi_class == "joint":
+            results = [solve(JointObjective.of(problem, training, matrix), 0, None, budget)]
+        else:
+            order = splits(training.classes.size, problem.multi_class)
+            positions = {split: position for position, split in enumerate(order)}
+
+            def solve_pair(pair: TwoClassRows, budget: Budget) -> tuple[Solution, Certificate]:
+                objective = BinaryObjective.of(problem, pair)
+                return solve(objective, positions[pair.split], pair.rows, budget)
+
+            results = solve_splits(training, matrix, problem.multi_class, budget, solve_pair)
+        solutions, parts = zip(*results, strict=True)
+        self._keep(training, np.vstack([found.plane for found in solutions]), combine(parts))
+        self.n_iter_ = max(1, *(found.steps for found in solutions))
+
+    def _can_start_warm(self, problem: Problem, training: TrainingSet, matrix: Matrix) -> bool:
+        return (
+            getattr(self, "warm_start", False)
+            and self.__sklearn_is_fitted__()
+            and self._scheme == problem.multi_class
+            and np.array_equal(self.classes_, training.classes)
+            and self.coef_.shape[1] + 1 == matrix.width
+        )
+
+    def _start(
+        self, problem: Problem, objective: Objective, position: int, rows: Ints
+    ) -> Candidate:
+        """The last fit's plane, and its dual point if that is about the same rows."""
+        planes = np.column_stack([self.coef_, self.intercept_ * objective.matrix.constant])
+        plane = planes if problem.multi_class == "joint" else planes[position]
+        last, lines = self.certificate_.parts[position], plane.shape[:-1]
+        dual = last.dual and restored(last.dual, rows, lines)
+        if dual is None or math.isinf(last.problem.C):
+            dual = np.zeros((*lines, rows.size))
+        pull = objective.pull(dual * (problem.C / last.problem.C))
+        return Candidate(centred(plane, objective.matrix), pull, last.solver)
+
+    def _warn_if_uncertified(self) -> None:
+        certificate = self.certificate_
+        if not certificate.certified:
+            warnings.warn(
+                f"The fit is not certified ({certificate.status}): it is proved only within "
+                f"{certificate.gap:.1e} of the optimum, and tol is {self.tol:g}. "
+                f"{ADVICE[certificate.status]}",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def _check_caps(problem: Problem, training: TrainingSet) -> None:
+    least, most = float(training.weights.min()), float(training.weights.max())
+    if math.inf > problem.C and not 1e-300 < problem.C * least <= problem.C * most < 1e300:
+        raise ValueError(
+            f"C times a row's weight must lie between 1e-300 and 1e300, but C is {problem.C:g} "
+            f"and the weights run from {least:g} to {most:g}."
+        )

@@ -1,0 +1,79 @@
+"""The parameters and the wording that the soft margin and logistic regression share."""
+
+import math
+from typing import Any, ClassVar
+
+from linsep.certificates.certificate import Problem
+from linsep.certificates.losses import LOSSES
+from linsep.estimators.certified import CertifiedClassifier
+from linsep.estimators.parameters import COUNT, FLAG, NONE, POSITIVE, Rule, number, one_of
+from linsep.inputs.training_set import TrainingSet
+from linsep.matrix.storage import Intercept
+
+JOINT_FORMULAS = {
+    "hinge": "max_j ([j ≠ y] + f_j - f_y), Crammer and Singer's loss",
+    "logistic": "(log Σ_j exp(f_j) - f_y), the softmax loss",
+}
+INTERCEPT_WORDS = {
+    "free": "b is not penalised",
+    "penalized": "b is penalised like a weight",
+    "none": "b is 0",
+}
+
+
+class PenalisedClassifier(CertifiedClassifier):
+    """Minimises (1-ρ)/2 ‖w‖² + ρ ‖w‖₁ + C Σ weight_i loss_i, where ρ is `l1_ratio`."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "C": POSITIVE,
+        "l1_ratio": number(lambda value: 0 <= value <= 1, "a number from 0 to 1"),
+        "fit_intercept": FLAG,
+        "penalize_intercept": FLAG,
+        "multi_class": one_of("ovr", "ovo", "joint"),
+        "max_iter": NONE | COUNT,
+        "warm_start": FLAG,
+    }
+
+    def _loss(self) -> Any:
+        raise NotImplementedError
+
+    def _scheme_for(self, n_classes: int) -> Any:
+        """With two classes every scheme is the one two-class problem."""
+        return self.multi_class if n_classes > 2 else "ovr"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.penalize_intercept and not self.fit_intercept:
+            raise ValueError("penalize_intercept=True needs an intercept, but fit_intercept=False.")
+
+    def _problem(self, training: TrainingSet) -> Problem:
+        return Problem(
+            self._loss(),
+            float(self.C),
+            float(self.l1_ratio),
+            self._intercept(),
+            self._scheme_for(training.classes.size),
+            tuple(training.class_weights.tolist()),
+        )
+
+    def _intercept(self) -> Intercept:
+        if not self.fit_intercept:
+            return "none"
+        return "penalized" if self.penalize_intercept else "free"
+
+    def _objective_and_optimiser(self) -> tuple[str, str]:
+        fitted = self.__sklearn_is_fitted__()
+        joint = (self._scheme if fitted else self.multi_class) == "joint"
+        loss = JOINT_FORMULAS[self._loss()] if joint else LOSSES[self._loss()].formula
+        terms = [f"{(1 - self.l1_ratio) / 2:g} ‖w‖²"] if self.l1_ratio < 1 else []
+        terms += [f"{self.l1_ratio:g} ‖w‖₁"] if self.l1_ratio else []
+        objective = f"{' + '.join(terms)} + {self.C:g} Σ {loss}"
+        if math.isinf(self.C):
+            objective = f"Σ {loss}, with no penalty"
+        objective = f"minimise {objective}; {INTERCEPT_WORDS[self._intercept()]}."
+        if not fitted:
+            return (
+                objective,
+                f"chosen by the data's shape, and run to a proved gap of {self.tol:g}.",
+            )
+        return objective, f"{self.certificate_.solver}; {self.certificate_}."

@@ -1,0 +1,48 @@
+"""From a solver's pulls to a dual point that is in range and in balance."""
+
+import numpy as np
+
+from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.joint import JointObjective
+from linsep.runtime.arrays import EPSILON, Floats
+from linsep.solvers.request import Objective
+
+
+def balanced_dual(objective: Objective, pull: Floats) -> Floats:
+    if isinstance(objective, JointObjective):
+        return _balanced_masses(objective, pull)
+    return _balanced_alpha(objective, pull)
+
+
+def _balanced_alpha(objective: BinaryObjective, pull: Floats) -> Floats:
+    """Put the correction on rows strictly inside their range, where it costs the bound least."""
+    signs, caps = objective.signs, objective.caps
+    alpha = np.maximum(pull * signs, 0)
+    if objective.loss.capped:
+        np.minimum(alpha, caps, out=alpha)
+    if not objective.penalty.free_intercept:
+        return alpha
+    excess = alpha @ signs
+    room = alpha * (1 - alpha / caps) if objective.loss.capped else alpha.copy()
+    if 2 * abs(excess) < (total_room := room.sum()):
+        room *= signs
+        room *= excess / total_room
+        alpha -= room
+    elif excess:
+        heavier = signs * excess > 0
+        alpha[heavier] *= alpha[~heavier].sum() / alpha[heavier].sum()
+    return alpha
+
+
+def _balanced_masses(objective: JointObjective, pull: Floats) -> Floats:
+    """Scale each class's masses by π, the stationary vector of the flows between classes."""
+    masses = np.where(objective.own, 0, np.maximum(-pull, 0))
+    limit = objective.caps * (1 - 2 * objective.n_classes * EPSILON)
+    masses *= limit / np.maximum(masses.sum(axis=0), limit)
+    if objective.penalty.free_intercept and np.isfinite(masses).all():
+        flows = masses @ objective.own.T  # Into each line's class, from each column's.
+        net = flows - np.diag(flows.sum(axis=0))
+        # Of all π with net π = 0, take the nearest to 1.
+        stationary = np.maximum(1 - np.linalg.lstsq(net, net.sum(axis=1), rcond=1e-12)[0], 0)
+        masses *= (stationary / stationary.max())[objective.labels]
+    return masses

@@ -1,0 +1,1 @@
+"""An interior point method: slower than Newton steps, but sure where those stall."""

@@ -1,0 +1,1 @@
+"""Newton steps, for smooth losses and, through multipliers, for those with kinks."""

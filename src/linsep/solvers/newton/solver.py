@@ -1,0 +1,37 @@
+"""Newton's method on all the rows at once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from linsep.certificates.losses import HINGE
+from linsep.solvers.newton.method import Newton
+from linsep.solvers.request import Candidate, Objective, Request
+
+# At first, σ‖z‖² is at most this, so that the penalty still smooths the first minimisations.
+FIRST_STIFFNESS = 100.0
+# How widely a hinge is rounded off around a start that is already close.
+WARM_SOFTNESS = 0.1
+
+
+def newton(objective: Objective, request: Request) -> Iterator[Candidate]:
+    method = start_newton(objective, request)
+    for guess in method.rounds():
+        if guess <= request.tol:
+            yield method.candidate
+    yield method.candidate
+
+
+def start_newton(objective: Objective, request: Request) -> Newton:
+    if request.start is not None:
+        return Newton(objective, request.start, WARM_SOFTNESS, request.budget)
+    softness = 1.0
+    if objective.loss is HINGE:
+        spread = objective.matrix.gram_diagonal(objective.caps) / objective.matrix.n_rows
+        softness = max(softness, float(np.median(spread)) * spread.size / FIRST_STIFFNESS)
+    return Newton(objective, origin(objective), softness, request.budget)
+
+
+def origin(objective: Objective) -> Candidate:
+    theta = np.zeros(objective.plane_shape)
+    return Candidate(theta, np.zeros((*theta.shape[:-1], objective.matrix.n_rows)), "none")

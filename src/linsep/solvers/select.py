@@ -1,0 +1,59 @@
+"""From the shape of a problem to the solvers that it gets."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from linsep.certificates.losses import HINGE
+from linsep.matrix.sparse import SparseMatrix
+from linsep.matrix.storage import SMALL
+from linsep.solvers.interior.method import interior_point
+from linsep.solvers.near_margin import near_margin
+from linsep.solvers.newton.solver import newton
+from linsep.solvers.polished import polished
+from linsep.solvers.request import Candidate, Objective, Request, Solver
+from linsep.solvers.span import in_row_span
+from linsep.solvers.systems.choose import MOST_FACTORED, NARROW
+from linsep.solvers.tall_smooth import newton_from_sample
+
+
+@dataclass(frozen=True)
+class Shape:
+    n_rows: int
+    n_columns: int
+    n_planes: int
+    sparse: bool
+    kinked: bool  # The hinge or Crammer-Singer's loss.
+    l1: bool
+
+
+def select(shape: Shape) -> list[Solver]:
+    """The solvers to try, in order. A later one runs only if those before it fail to certify."""
+    unknowns = shape.n_planes * (shape.n_columns + 1)
+    if not shape.sparse and not shape.l1 and shape.n_columns > shape.n_rows:
+        return [partial(in_row_span, candidates)]
+    if shape.n_rows * shape.n_columns * shape.n_planes <= SMALL and unknowns <= NARROW:
+        return [polished]
+    fallback = [interior_point] if shape.kinked and unknowns <= MOST_FACTORED else []
+    if shape.sparse and shape.n_columns >= NARROW:
+        return [newton, *fallback]
+    if not shape.kinked:
+        return [newton_from_sample]
+    return [near_margin if shape.n_planes == 1 else newton, *fallback]
+
+
+def candidates(objective: Objective, request: Request) -> Iterator[Candidate]:
+    matrix = objective.matrix
+    shape = Shape(
+        n_rows=matrix.n_rows,
+        n_columns=matrix.width - 1,
+        n_planes=math.prod(objective.plane_shape[:-1]),
+        sparse=isinstance(matrix, SparseMatrix),
+        kinked=objective.loss is HINGE,
+        l1=objective.penalty.l1_ratio > 0,
+    )
+    for solver in select(shape):
+        yield from solver(objective, request)
+        if request.budget.exhausted:
+            return

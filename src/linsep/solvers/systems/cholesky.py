@@ -1,0 +1,87 @@
+"""The Newton system formed whole and factored: the way for up to a few thousand unknowns."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from linsep.matrix.base import UNDERFLOW, Matrix
+from linsep.runtime.arrays import Floats
+from linsep.solvers.systems.base import Step, bend, curved_rows
+
+# Shares of the diagonal that are added, in turn, until rounding no longer hides definiteness.
+DAMPINGS = (1e-15, 1e-13, 1e-10, 1e-7, 1e-3)
+
+
+class Cholesky:
+    """For two classes, the Gram matrix is kept, and updated by the rows whose curvature changed.
+
+    A row keeps its old curvature while that is within the share `staleness` of the new one.
+    """
+
+    def __init__(self, matrix: Matrix, staleness: float = 0.0) -> None:
+        self.matrix, self.staleness = matrix, staleness
+        self._curvature = np.zeros(0)
+
+    def factor(self, curvature: Floats, diagonal: Floats) -> None:
+        if curvature.ndim == 2 or not self._update(curvature):
+            self._curvature = curvature.copy()
+            whole = _joint_gram if curvature.ndim == 2 else type(self.matrix).gram
+            self._gram = whole(self.matrix, curvature)
+            self._peak = self._gram.diagonal().copy()
+        for damping in DAMPINGS:
+            hessian = self._gram.copy()
+            hessian.ravel()[:: len(hessian) + 1] += diagonal.ravel() + damping * self._peak
+            self._factor, failed = dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
+            if not failed:
+                return
+        self._factor[:] = np.nan  # Only an overflow gets here. The solver sees it, and stops.
+
+    def direction(self, force: Floats) -> Floats:
+        return dpotrs(self._factor, force.ravel(), lower=True)[0].reshape(force.shape)
+
+    def solve(self, force: Floats) -> Step:
+        direction = self.direction(force)
+        move = self.matrix.times(direction)
+        return Step(direction, move, -bend(self._curvature, move))
+
+    def rescale(self, factor: float) -> None:
+        for kept in (self._curvature, self._gram, self._peak):
+            kept *= factor
+
+    def _update(self, curvature: Floats) -> bool:
+        """Update the Gram matrix, unless forming it anew is about as cheap."""
+        if not self._curvature.size:
+            return False
+        change = curvature - self._curvature
+        if self.staleness:
+            change *= np.abs(change) > self.staleness * curvature
+        changed = np.count_nonzero(change != 0)
+        if 2 * changed > np.count_nonzero(curvature != 0):
+            return False
+        if changed:
+            self._gram += self.matrix.gram(change)
+            self._curvature += change
+            # Rows that leave cancel only up to rounding, at the scale of the most there ever was.
+            np.maximum(self._peak, self._gram.diagonal(), out=self._peak)
+        return True
+
+
+def _joint_gram(matrix: Matrix, curvature: Floats) -> Floats:
+    """ZᵀDZ, from D = Σ over pairs of (a_j a_l / Σ a) (e_j - e_l)(e_j - e_l)ᵀ: nothing cancels."""
+    rows = curved_rows(curvature)
+    if rows.size < matrix.n_rows:
+        matrix, curvature = matrix.take(rows), curvature[:, rows]
+    shares = curvature / (curvature.sum(axis=0) + UNDERFLOW)
+    k, width = len(curvature), matrix.width
+    pairs = list(combinations(range(k), 2))
+    gram = np.zeros((k, width, k, width))
+
+    def fill(pair: tuple[int, int]) -> None:
+        one, other = pair
+        gram[one, :, other] = gram[other, :, one] = -matrix.gram(curvature[one] * shares[other])
+
+    matrix.workers.map(fill, pairs)
+    for one in range(k):
+        gram[one, :, one] = -gram[one].sum(axis=1)
+    return gram.reshape(k * width, k * width)

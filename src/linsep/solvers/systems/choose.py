@@ -1,0 +1,34 @@
+"""Which way to solve the Newton system."""
+
+import math
+
+from linsep.certificates.losses import HINGE, LOGISTIC
+from linsep.matrix.sparse import SparseMatrix
+from linsep.runtime.budget import Budget
+from linsep.solvers.request import Objective
+from linsep.solvers.systems.base import System
+from linsep.solvers.systems.cholesky import Cholesky
+from linsep.solvers.systems.column_space import ColumnSpace
+from linsep.solvers.systems.row_space import RowSpace
+
+# Past this many columns, a Cholesky factor costs more than many passes over sparse rows.
+NARROW = 1000
+# The most unknowns that are ever factored. The system and its factor then take 1 GB.
+MOST_FACTORED = 8000
+# Multiply-adds above which a softmax Hessian is not formed: conjugate gradients need far fewer.
+SOFTMAX_WORK = 1e8
+# A Hessian whose rows are this far out still cuts the error by that factor at each step.
+LOGISTIC_STALENESS = 0.1
+
+
+def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> System:
+    matrix, l1_ratio = objective.matrix, objective.penalty.l1_ratio
+    unknowns, joint = math.prod(objective.plane_shape), len(objective.plane_shape) == 2
+    is_wide = isinstance(matrix, SparseMatrix) and matrix.width > NARROW
+    if isinstance(matrix, SparseMatrix) and is_wide and l1_ratio < 1:
+        if objective.loss is HINGE or matrix.width > matrix.n_rows:
+            return RowSpace(matrix, budget)
+    costly = joint and objective.loss is LOGISTIC and matrix.n_rows * unknowns**2 > SOFTMAX_WORK
+    if unknowns > MOST_FACTORED or (objective.loss is not HINGE and is_wide) or costly:
+        return ColumnSpace(matrix, budget, sums_to_zero=joint and not l1_ratio)
+    return Cholesky(matrix, LOGISTIC_STALENESS if objective.loss is LOGISTIC and not exact else 0)
