@@ -4,7 +4,6 @@ The zip's checksums catch accidents. These checks catch edits, so that they fail
 Whether the numbers are right is for `verify` to say.
 """
 
-import copy
 import dataclasses
 import math
 import types
@@ -15,17 +14,17 @@ from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.preprocessing import StandardScaler
 
 from linsep.certificates.certificate import Certificate
+from linsep.certificates.separation.weights import DeferredWeights
 from linsep.estimators.base import LinearClassifier
 from linsep.store.choices import Choices, choices_of
 from linsep.store.steps import split_steps
 from linsep.tables.encoder import TableEncoder
 from linsep.tables.summaries import CategorySummary, NumberSummary
 
-_ACCEPTED = {float: Real, int: Integral, bool: (bool, np.bool_)}
+_ACCEPTED: dict[Any, Any] = {float: Real, int: Integral, bool: (bool, np.bool_)}
 
 
 def require(condition: Any, part: str) -> None:
@@ -45,8 +44,9 @@ def check_estimator(estimator: Any) -> None:
     """An estimator that was never fitted, such as PathCV's template, has nothing to check."""
     width = vars(estimator).get("n_features_in_")
     if width is None:
+        require(not {"coef_", "means_", "summaries_"} & vars(estimator).keys(), "n_features_in_")
         return
-    require(isinstance(width, Integral) and width > 0, "n_features_in_")
+    require(isinstance(width, Integral) and int(width) > 0, "n_features_in_")
     if (names := vars(estimator).get("feature_names_in_")) is not None:
         require(names.shape == (width,) and _conforms(names.tolist(), list[str]), "the names")
     if isinstance(estimator, LinearClassifier):
@@ -69,7 +69,6 @@ def check_chain(model: Any) -> None:
     require(math.isfinite(threshold) and threshold == choices.threshold, "threshold")
     require(n_classes == 2 or not threshold, "threshold")
     require(choices.calibration is None or _are_finite(choices.calibration), "calibration")
-    require(classifier.n_features_in_, "n_features_in_")
 
 
 def _output_width(step: Any) -> int:
@@ -89,10 +88,9 @@ def _check_classifier(classifier: LinearClassifier) -> None:
         require(_are_finite(classifier.coef_, (planes, width)), "coef_")
         require(_are_finite(classifier.intercept_, (planes,)), "intercept_")
     else:
-        require(_are_finite(state["means_"]) and state["means_"].shape[-1] == width, "means_")
-        trial = copy.copy(classifier)
-        vars(trial).pop("feature_names_in_", None)
-        trial.predict(sp.csr_array((1, width)))
+        count = len(state["means_"])
+        require(count and not count % k and _are_finite(state["means_"], (count, width)), "means_")
+        require(_are_finite(state["_pieces"], (count, width + 1)), "the prototypes' planes")
 
 
 def _check_encoder(encoder: TableEncoder) -> None:
@@ -114,7 +112,7 @@ def _are_finite(values: Any, shape: tuple[int, ...] | None = None) -> bool:
     return shape in (None, values.shape) and bool(np.isfinite(values).all())
 
 
-_hints = cache(typing.get_type_hints)
+_hints: Any = cache(typing.get_type_hints)
 
 
 def _conforms(value: Any, hint: Any) -> bool:
@@ -123,11 +121,10 @@ def _conforms(value: Any, hint: Any) -> bool:
         return any(_conforms(value, option) for option in arguments)
     if origin is Literal:
         return isinstance(value, str) and value in arguments
-    if origin in (tuple, list):
+    if origin is Sequence and isinstance(value, DeferredWeights):
+        return True  # Reading them would work them out.
+    if origin in (tuple, list, Sequence):
         return isinstance(value, tuple | list) and all(_conforms(v, arguments[0]) for v in value)
-    if origin is Sequence:  # Its items may be worked out only when they are read.
-        is_plain = isinstance(value, tuple | list | str)
-        return _conforms(value, list[arguments]) if is_plain else isinstance(value, Sequence)
     if origin is dict:
         return isinstance(value, Mapping) and all(
             _conforms(key, arguments[0]) and _conforms(item, arguments[1])

@@ -83,9 +83,7 @@ def _moment() -> pl.Expr:
     century = pl.when(whole("year") >= CENTURY_PIVOT).then(1900).otherwise(2000)
     year = whole("year") + century * (pl.col("year").str.len_chars() == 2)
     month = pl.col("month").str.head(3).replace(_MONTHS, [str(n) for n in range(1, 13)])
-    half = pl.col("half")
-    hour = pl.when(half.is_null()).then(whole("hour"))
-    hour = hour.otherwise(whole("hour") % 12 + 12 * (half == "pm"))
+    hour = (whole("hour") % 12 + 12 * (pl.col("half") == "pm")).fill_null(whole("hour"))
     text = pl.format(
         "{}-{}-{} {}:{}:{}", year, month, "day", hour, whole("minute"), whole("second")
     )

@@ -106,9 +106,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 f"Drop those with the most categories (--drop), such as {listed(widest)}."
             )
         self.summaries_, self.n_features_in_ = tuple(summaries), len(summaries)
-        vars(self).pop("feature_names_in_", None)
         if by_name:
             self.feature_names_in_ = np.array([s.name for s in summaries], dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _layout(self) -> Layout:

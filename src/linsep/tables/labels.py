@@ -14,7 +14,7 @@ from linsep.tables.words import key, listed, quoted, usual_spellings
 MOST_CLASSES = 1000
 # Doubles hold every whole number below this.
 EXACT_WHOLE = 2**53
-# A word that is on fewer than one row in this many, among numeric labels, is a slip.
+# Among numeric labels, words on one row, or on at most one row in this many, are slips.
 RARE_STRAY = 50
 
 
@@ -48,13 +48,13 @@ def check_class_count(subject: str, count: int) -> None:
 
 
 def _whole_numbers(cells: Cells, insist: bool) -> pl.Series | None:
-    plain = cells.words.str.replace("^−", "-").str.replace(",(0|0{4,}|00|[0-9]?[1-9])$", ".$1")
+    plain = cells.words.str.replace("^−", "-").str.replace(",([0-9]{1,2})$", ".$1")
     numbers = plain.cast(pl.Float64, strict=False)
     strays = numbers.is_null()
     if strays.all() and not insist:
         return None
     if strays.any():
-        if not insist and RARE_STRAY * len(cells.rows_with(strays)) > len(cells.column):
+        if not insist and len(cells.rows_with(strays)) > max(1, len(cells.column) / RARE_STRAY):
             return None
         cells.refuse(
             strays,

@@ -23,7 +23,9 @@ BLOCK_BYTES = 1 << 22
 SNIFFED_BYTES = 1 << 16
 
 _EXTENSIONS = (".libsvm", ".svm", ".svmlight")
-_ROW_WITH_PAIR = re.compile(rb"[ \t]*([-+.\deE]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]|$)")
+_ROW_WITH_PAIR = re.compile(
+    rb"[ \t]*([-+.\deE]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]+\d+:|[ \t]*$)"
+)
 _LONE_LABEL = re.compile(rb"[ \t]*([-+.\deE]+([ \t]+qid:\d+)?)?[ \t]*$")
 
 

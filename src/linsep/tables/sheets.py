@@ -10,7 +10,7 @@ from linsep.tables.delimited import read_delimited, wrong_length
 from linsep.tables.grid import Grid, without_blank_rows, without_footer
 from linsep.tables.header import name_columns
 from linsep.tables.options import ReadOptions
-from linsep.tables.source import Source
+from linsep.tables.source import Source, check_unpacked_size
 from linsep.tables.workbook import WORKBOOK_STARTS, read_workbook
 
 PARQUET_START = b"PAR1"
@@ -40,14 +40,17 @@ def _tidied(name: str, grid: Grid, options: ReadOptions, expected: Collection[st
         first = grid.cells.row(0)
         width = max(place for place, cell in enumerate(first, start=1) if cell and cell.strip())
         if (short := np.flatnonzero(grid.lengths < width)).size:
-            line, length = grid.lines[short[0]], grid.lengths[short[0]]
+            line, length = int(grid.lines[short[0]]), int(grid.lengths[short[0]])
             raise ValueError(wrong_length(name, line, length, width))
     return name_columns(name, grid, options.header, expected)
 
 
 def _read_parquet(source: Source) -> Grid:
     try:
-        frame = pl.read_parquet(io.BytesIO(source.data))
+        scan = pl.scan_parquet(io.BytesIO(source.data))
+        n_cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
+        check_unpacked_size(source.name, len(source.data), n_cells)
+        frame = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"{source.name} is a damaged Parquet file ({reason}).") from None

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import os
 import sys
 import zlib
@@ -15,7 +16,7 @@ import charset_normalizer
 ALWAYS_UNPACKED = 256 << 20
 MOST_PACKING = 200
 
-# Short texts fit dozens of code pages equally well, so the rest must be asked for by name.
+# In order of preference. Cells fit dozens of code pages equally well, so others must be named.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
@@ -63,9 +64,10 @@ def as_utf8(source: Source, encoding: str | None = None) -> tuple[bytes, str]:
 def _decode(source: Source, encoding: str | None) -> tuple[str, str]:
     if encoding is None:
         # Cells are not prose, so no amount of "mess" rules an encoding out.
-        match = charset_normalizer.from_bytes(
-            source.data, cp_isolation=ENCODINGS, threshold=float("inf")
-        ).best()
+        fits = charset_normalizer.from_bytes(
+            source.data, cp_isolation=ENCODINGS, threshold=math.inf
+        )
+        match = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
         if match is None:
             raise ValueError(
                 f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252. "

@@ -1,8 +1,11 @@
 """The cells of an Excel workbook's first sheet that holds any."""
 
 import io
+import re
 import zipfile
+import zlib
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,10 @@ WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 
 # The library writes a number as text to 9 decimals.
 TEXT_ROUNDING = 1e-9
+# It also holds every cell up to the farthest filled one, and aborts if memory runs out.
+MOST_CELLS = 100_000_000
+
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>')
 
 
 def read_workbook(source: Source) -> Grid:
@@ -29,18 +36,41 @@ def read_workbook(source: Source) -> Grid:
         ) from None
     try:
         if source.data.startswith(ZIP_START):
-            members = zipfile.ZipFile(io.BytesIO(source.data)).infolist()
-            check_unpacked_size(source.name, len(source.data), sum(m.file_size for m in members))
+            _check_size(source)
         book = fastexcel.read_excel(source.data)
         for sheet in book.sheet_names:
             if not (cells := _cells(book, sheet)).is_empty():
                 return _table(cells, f"Read the sheet {quoted(sheet)}.")
-    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
         raise ValueError(
             f"{source.name} is not a workbook that can be read: it is damaged, has a password, "
             "or is another kind of archive. Save the table as .xlsx or CSV."
         ) from None
     raise ValueError(f"{source.name} is empty.")
+
+
+def _check_size(source: Source) -> None:
+    archive = zipfile.ZipFile(io.BytesIO(source.data))
+    members = archive.infolist()
+    check_unpacked_size(source.name, len(source.data), sum(m.file_size for m in members))
+    for member in members:
+        if member.filename.startswith("xl/worksheets/"):
+            with archive.open(member) as sheet:
+                _check_extent(source.name, sheet.read(member.file_size))
+
+
+def _check_extent(name: str, xml: bytes) -> None:
+    columns, last_row = {b"A"}, b"1"
+    for cell in _FILLED_CELL.finditer(xml):
+        columns.add(cell[1])
+        last_row = cell[2]
+    last_column = max(columns, key=lambda letters: (len(letters), letters))
+    width = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, last_column, 0)
+    if width * int(last_row) > MOST_CELLS:
+        raise ValueError(
+            f"{name} has a sheet that reaches to {(last_column + last_row).decode()}; the limit is "
+            f"{MOST_CELLS:,} cells. Clear the cells outside the table, or save it as CSV."
+        )
 
 
 def _cells(book: Any, sheet: str) -> pl.DataFrame:

@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 
 def to_json(recipe: Recipe) -> bytes:
     classifier, calibration = recipe.classifier, recipe.choices.calibration
-    pairs = splits(len(recipe.classes), "ovo") if recipe.scheme == "ovo" else None
+    pairs = splits(len(recipe.classes), "ovo") if recipe.scheme == "ovo" else []
     document = {
         "format": "linsep-export",
         "format_version": FORMAT_VERSION,
@@ -24,7 +24,7 @@ def to_json(recipe: Recipe) -> bytes:
         "classes": recipe.classes,
         "rule": {None: "threshold", "ovo": "votes"}.get(recipe.scheme, "largest"),
         "threshold": None if recipe.scheme else recipe.choices.threshold,
-        "pairs": pairs and [[pair.negative, pair.positive] for pair in pairs],
+        "pairs": [[pair.negative, pair.positive] for pair in pairs] or None,
         "calibration": None if calibration is None else calibration.tolist(),
     }
     return f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode()

@@ -62,7 +62,7 @@ def _check_fits(recipe: Recipe) -> None:
     coef, k = recipe.classifier.coef_, len(recipe.classes)
     sizes = [
         ("classes", k, MOST_CLASSES),
-        ("weights", np.count_nonzero(coef), MOST_TERMS),
+        ("weights", int(np.count_nonzero(coef)), MOST_TERMS),
         ("columns and scores", len(recipe.inputs) + len(coef) + 2 * k, MOST_COLUMNS),
     ]
     for what, size, limit in sizes:
@@ -165,7 +165,7 @@ def _scaled(value: str, centre: float, spread: float) -> str:
 
 
 def _weighted(features: Sequence[str], weights: Floats) -> list[str]:
-    return [f"{literal(weights[place])} * {features[place]}" for place in np.flatnonzero(weights)]
+    return [f"{literal(w)} * {x}" for w, x in zip(weights.tolist(), features, strict=True) if w]
 
 
 def _total(terms: Sequence[str]) -> str:
