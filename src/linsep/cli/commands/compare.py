@@ -1,0 +1,52 @@
+from typing import Annotated
+
+from linsep.cli import console
+from linsep.cli.failures import about, in_flags
+from linsep.cli.flags import DataPath, Group, Json, Metric, Positive, Reading, Roles, judging
+from linsep.cli.methods import METHODS, Parameters
+from linsep.cli.values import find_class
+
+
+def compare(
+    data: DataPath,
+    *,
+    as_json: Json = False,
+    roles: Roles,
+    cv: Annotated[int, judging(min=2, metavar="K", help="The number of folds: 5 by default.")] = 5,
+    group: Group = None,
+    metric: Metric = None,
+    positive: Positive = None,
+    reading: Reading,
+) -> None:
+    """Cross-validate every method on the same folds, with scaled columns."""
+    import linsep
+    from linsep.cli.data import read_training
+    from linsep.cli.views import data_figures, data_section, warn_of_suspects
+    from linsep.report.comparison import Comparison
+    from linsep.report.folds import make_folds
+    from linsep.report.training import Recipe, cross_validate
+
+    with console.working("Reading"):
+        training = read_training(data, reading, roles, group)
+    classes = training.classes()
+    chosen = find_class(positive, classes, "--positive")
+    warn_of_suspects(training)
+    with about(training.name):
+        make_folds(training.rows, cv, Recipe.seed)  # A fault here is no method's own.
+
+    comparison = Comparison(metric or "accuracy")
+    for method in METHODS:
+        recipe = Recipe(Parameters().estimator(method, classes), True, positive=chosen, folds=cv)
+        try:
+            with console.working(f"Cross-validating {method}"):
+                comparison.results[method] = cross_validate(recipe, training.rows)
+        except linsep.NotSeparableError:
+            comparison.refusals[method] = "the classes are not separable"
+        except ValueError as error:
+            comparison.refusals[method] = in_flags(str(error))
+    if not comparison.results:
+        raise ValueError(f"{training.name}: {comparison.refusals['svm']}")
+    if as_json:
+        console.print_json({"data": data_figures(training), **comparison.figures()})
+    else:
+        console.show(data_section(training), comparison.section())

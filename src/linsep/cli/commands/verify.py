@@ -1,0 +1,60 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+import linsep
+from linsep.cli import console
+from linsep.cli.console import Status
+from linsep.cli.failures import about
+from linsep.cli.flags import DataPath, Json, LaterLabel, Reading
+from linsep.report.text import Section, Table
+
+
+def verify(
+    path: Annotated[str, Argument(metavar="MODEL_OR_PROOF", help="What to check.")],
+    data: DataPath,
+    *,
+    tol: Annotated[
+        float | None, Option(metavar="X", help="The relative gap to allow. By default the fit's.")
+    ] = None,
+    label: LaterLabel = None,
+    as_json: Json = False,
+    reading: Reading,
+) -> Status:
+    """Recheck a model's certificate, or a proof, against its training data. No solver runs."""
+    from linsep.certificates.certificate import figures
+    from linsep.cli.data import Expected, load_saved, read_labelled
+    from linsep.cli.methods import method_of
+    from linsep.report.model import Model
+    from linsep.report.sections import NOT_ACCURACY, bounds_table
+    from linsep.report.verdicts import as_proved
+
+    saved = load_saved(path)
+    if isinstance(saved, Model) and saved.certificate is None:
+        raise ValueError(
+            f"{path}: --method {method_of(saved.estimator)} gives no certificate, so there is "
+            "nothing to verify. svm, logistic and hard-margin do."
+        )
+    with console.working("Verifying"):
+        labelled = read_labelled(data, reading, Expected.by(saved), label, as_trained=True)
+        rows = labelled.rows
+        with about(labelled.name):
+            if isinstance(saved, Model):
+                result = linsep.verify(saved.saved, rows.X, rows.y, rows.weights, tol)
+            else:
+                result = linsep.verify(saved, *as_proved(saved, rows), tol=tol)
+    certificate = result.certificate
+    verdict = {} if isinstance(saved, Model) else {"verdict": saved.verdict}
+    if as_json:
+        found = {"certificate": certificate and figures(certificate), **verdict}
+        console.print_json({"ok": result.ok, "reason": result.reason, **found})
+    else:
+        parts: list[str | Table] = [f"{path} against {labelled.name}: {result.reason}"]
+        if certificate is not None:
+            parts += [bounds_table(certificate), NOT_ACCURACY]
+        if not result.ok:
+            parts.append("The data must be the training rows, unchanged and in the same order.")
+        console.show(Section("Verified" if result.ok else "Not verified", parts))
+    if verdict.get("verdict") == "undecided":
+        return Status.NO_PROOF
+    return Status.DONE if result.ok else Status.NEGATIVE

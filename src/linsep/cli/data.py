@@ -1,0 +1,249 @@
+"""Read the files that the commands name. Nothing else in the command line opens one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import linsep
+from linsep.certificates.separation.result import Separability
+from linsep.cli import console
+from linsep.cli.flags import Reading, Roles, flag_name
+from linsep.report.model import Model
+from linsep.report.rows import Rows, positions
+from linsep.report.text import counted
+from linsep.runtime.arrays import Floats, Ints
+from linsep.store.choices import Choices, choices_of
+from linsep.tables.encoder import TableEncoder
+from linsep.tables.labels import check_class_count
+from linsep.tables.libsvm import is_libsvm, parse_libsvm
+from linsep.tables.options import Layout, ReadOptions
+from linsep.tables.read import Table, read_data
+from linsep.tables.source import Source, read_source
+from linsep.tables.words import key
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled rows, and how they were read."""
+
+    name: str
+    rows: Rows
+    choices: Choices
+    notes: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)  # How each column of a table was read.
+    unlabelled: int = 0
+
+    def expected(self) -> "Expected":
+        """What a model of these rows will need of a later file."""
+        layout = self.choices.layout
+        return Expected(self.choices, layout, self.rows.X.shape[1], self.classes(), bool(layout))
+
+    def classes(self) -> list[Any]:
+        """Those to learn, of which there must be two."""
+        classes = self.rows.classes
+        if len(classes) < 2:
+            counting = "" if self.rows.counts.all() else " among the rows that have weight"
+            raise ValueError(
+                f"{self.name} holds one class ({classes[0]!r}){counting}; at least two are needed. "
+                "Add rows of another, or check --label."
+            )
+        return classes
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a saved model or proof needs of a later file."""
+
+    choices: Choices
+    layout: Layout | None  # None if its columns have no names, and so go by position.
+    width: int | None
+    classes: list[Any] | None
+    has_encoder: bool
+
+    @classmethod
+    def by(cls, saved: Model | Separability) -> "Expected":
+        if isinstance(saved, Separability):
+            choices = choices_of(saved)
+            return cls(choices, choices.layout, None, None, choices.encoder is not None)
+        first, layout = saved.first_step, saved.choices.layout
+        if layout is None and hasattr(first, "feature_names_in_"):
+            numbers = Layout(dict.fromkeys(first.feature_names_in_, "number"))
+            layout = first._layout() if isinstance(first, TableEncoder) else numbers
+        has_encoder = saved.encoder is not None
+        return cls(saved.choices, layout, first.n_features_in_, saved.classes, has_encoder)
+
+
+def load_saved(path: str) -> Model | Separability:
+    saved = linsep.load(path)
+    return saved if isinstance(saved, Separability) else Model(saved)
+
+
+def load_model(path: str) -> Model:
+    saved = load_saved(path)
+    if isinstance(saved, Separability):
+        raise ValueError(f"{path} is a proof, not a model. `linsep verify` checks it.")
+    return saved
+
+
+def read_training(path: str, reading: Reading, roles: Roles, group: str | None = None) -> Dataset:
+    source = read_source(path)
+    if is_libsvm(source):
+        _refuse_table_flags(source, {**vars(reading), **vars(roles), "group": group})
+        return _read_sparse(source, Choices())
+    table = read_data(
+        source,
+        _options(reading, roles.categorical),
+        label=roles.label,
+        drop=roles.drop or (),
+        extra=[name for name in (roles.weight, group) if name],
+    )
+    if roles.label is None:
+        console.note(f"The label is the last column, {table.label!r}. To change that: --label.")
+    choices = Choices(table.label, roles.weight, group, tuple(roles.drop or ()), table.layout)
+    data = _labelled(table, table.X, choices)
+    groups = None if group is None else _groups(table, group)
+    return replace(data, rows=replace(data.rows, groups=groups), columns=table.columns)
+
+
+def read_labelled(
+    path: str, reading: Reading, expected: Expected, label: str | None, as_trained: bool = False
+) -> Dataset:
+    """A later file with its true classes. The weights are used where it has their column.
+
+    `as_trained` is for checking a proof, so nothing may be absent or spare.
+    """
+    source = read_source(path)
+    if is_libsvm(source):
+        _check_sparse_suits(source, expected, {**vars(reading), "label": label})
+        return _read_sparse(source, expected.choices, expected.width, not as_trained)
+    label, layout, weight = (
+        label or expected.choices.label,
+        expected.layout,
+        expected.choices.weight,
+    )
+    table = read_data(
+        source,
+        _options(reading),
+        label=label,
+        extra=[weight] if weight and as_trained else (),
+        like=layout,
+        classes=expected.classes,
+    )
+    if label is None:
+        if layout and table.label in layout.kinds:
+            raise ValueError(f"{source.name}: name the column of true classes with --label.")
+        console.note(f"The label is the last column, {table.label!r}. To change that: --label.")
+    weight = weight if weight and table.has(weight) else None
+    choices = replace(expected.choices, label=table.label, weight=weight)
+    return _labelled(table, _columns_for(table.name, table.X, expected), choices)
+
+
+def read_unlabelled(
+    path: str, reading: Reading, expected: Expected, keep: list[str]
+) -> tuple[Any, dict[str, pl.Series]]:
+    """Every row of a later file, and the columns named in `keep` as they were written."""
+    source = read_source(path)
+    if is_libsvm(source):
+        _check_sparse_suits(source, expected, {**vars(reading), "keep": keep or None})
+        return _parse_sparse(source, expected.choices, expected.width, True).X, {}
+    table = read_data(source, _options(reading), label=False, extra=keep, like=expected.layout)
+    X = table.X
+    if expected.layout is None and X.width - 1 == expected.width:
+        console.note(f"Taking the last column, {X.columns[-1]!r}, for a label, and ignoring it.")
+        X = X.drop(X.columns[-1])
+    return _columns_for(table.name, X, expected), {name: table.text(name) for name in keep}
+
+
+def _options(reading: Reading, categorical: list[str] | None = None) -> ReadOptions:
+    lists = {"na": tuple(reading.na or ()), "categorical": tuple(categorical or ())}
+    return ReadOptions(**{**vars(reading), **lists})
+
+
+def _labelled(table: Table, X: Any, choices: Choices) -> Dataset:
+    assert table.y is not None
+    if table.unlabelled:
+        console.note(f"{table.name}: left out {counted(table.unlabelled, 'row')} with no label.")
+    weights = None if choices.weight is None else _weights(table, choices.weight)
+    rows = Rows(X, table.y, table.lines, weights)
+    return Dataset(table.name, rows, choices, table.notes, unlabelled=table.unlabelled)
+
+
+def _weights(table: Table, column: str) -> Floats:
+    weights = table.numbers(column)
+    if (weights < 0).any():
+        row = np.argmax(weights < 0)
+        raise ValueError(
+            f"{table.name}, line {table.lines[row]}, column {column!r}: the weight "
+            f"{weights[row]:g} is negative. A weight must be 0 or more."
+        )
+    if not weights.any():
+        raise ValueError(f"{table.name}, column {column!r}: every weight is zero.")
+    return weights
+
+
+def _groups(table: Table, column: str) -> Ints:
+    names = [key(cell or "") for cell in table.text(column)]
+    if "" in names:
+        raise ValueError(
+            f"{table.name}, line {table.lines[names.index('')]}, column {column!r}: the group is "
+            "missing. Fill it in."
+        )
+    return positions(np.array(names, dtype=object), sorted(set(names)))
+
+
+def _columns_for(name: str, X: pl.DataFrame, expected: Expected) -> Any:
+    """A model fitted in Python may have no names for its columns, and no encoder."""
+    if expected.layout is None and expected.width not in (None, X.width):
+        raise ValueError(
+            f"{name} has {counted(X.width, 'column')} besides any label, but the model takes "
+            f"{expected.width:,}, by position."
+        )
+    if expected.has_encoder:
+        return X
+    for column in X:
+        if column.has_nulls() or not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+            raise ValueError(
+                f"{name}, column {column.name!r}: the model has no TableEncoder, so it needs a "
+                "number in every cell."
+            )
+    X = X.cast(pl.Float64)
+    return X if expected.layout else X.to_numpy()
+
+
+def _read_sparse(
+    source: Source, choices: Choices, width: int | None = None, ignore_extra: bool = False
+) -> Dataset:
+    table = _parse_sparse(source, choices, width, ignore_extra)
+    if table.y is None:
+        raise ValueError(f"{source.name} has no labels. Each line must start with its class.")
+    check_class_count(f"{source.name}: the label", np.unique(table.y).size)
+    note = f"The format is LIBSVM, with indices from {int(not table.zero_based)}."
+    choices = replace(choices, zero_based=table.zero_based)
+    return Dataset(source.name, Rows(table.X, table.y, table.lines), choices, [note])
+
+
+def _parse_sparse(source: Source, choices: Choices, width: int | None, ignore_extra: bool) -> Any:
+    base = "auto" if choices.zero_based is None else choices.zero_based
+    table = parse_libsvm(source, width, base, ignore_extra)  # type: ignore[arg-type]
+    if table.ignored:
+        console.warn(
+            f"{source.name}: ignored {counted(table.ignored, 'value')} in columns that the "
+            "training file did not have."
+        )
+    return table
+
+
+def _check_sparse_suits(source: Source, expected: Expected, flags: dict[str, Any]) -> None:
+    if expected.has_encoder:
+        raise ValueError(f"{source.name} is a LIBSVM file, but training was on a table's columns.")
+    _refuse_table_flags(source, flags)
+
+
+def _refuse_table_flags(source: Source, flags: dict[str, Any]) -> None:
+    for name, value in flags.items():
+        if value not in (None, [], ()):
+            raise ValueError(
+                f"{flag_name(name)} is for tables, but {source.name} is in LIBSVM form. Omit it."
+            )

@@ -1,0 +1,124 @@
+"""The steps of `linsep fit` between reading the data and saving the model, and its output."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from linsep.certificates.separation.result import Separability
+from linsep.cli import console
+from linsep.cli.data import Dataset
+from linsep.cli.views import data_figures, data_section, judge, model_figures
+from linsep.report.effects import mean_row, rank_columns
+from linsep.report.metrics import Quality
+from linsep.report.model import Model
+from linsep.report.record import Record, fingerprint
+from linsep.report.sections import (
+    certificate_section,
+    effects_section,
+    held_out_qualities,
+    model_section,
+    quality_section,
+)
+from linsep.report.text import Section, Table
+from linsep.report.training import Recipe, cross_validate, train
+
+COLUMNS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    record: Record
+    training: Quality
+
+
+def fit_and_judge(recipe: Recipe, data: Dataset, validate: bool) -> Fitted:
+    rows = data.rows
+    with console.working("Choosing C and fitting" if recipe.search_C else "Fitting"):
+        model, features = train(recipe, rows, data.choices)
+        scored = model.score(features, rows)
+        record = Record(
+            file=data.name,
+            rows=len(rows),
+            fingerprint=fingerprint(scored),
+            searched_C=recipe.search_C,
+            effects=rank_columns(model, features, rows.counts),
+            mean_row=mean_row(features, rows.counts) if model.encoder else None,
+        )
+    del features
+    if validate:
+        with console.working("Cross-validating"):
+            quality, unfinished = cross_validate(recipe, rows)
+        if unfinished:
+            console.warn(f"The fit did not converge in {unfinished} of the {quality.folds} folds.")
+        record = replace(record, validation=quality)
+    return Fitted(model, record, scored.quality(model.positive))
+
+
+def tested(fitted: Fitted, data: Dataset) -> Fitted:
+    with console.working("Testing"):
+        scored = judge(fitted.model, data)[1]
+    if fitted.record.was_fitted_on(scored):
+        console.warn(f"{data.name} holds the training rows, so it tests nothing.")
+        return fitted
+    quality = scored.quality(fitted.model.positive)
+    return replace(fitted, record=replace(fitted.record, test=quality, test_file=data.name))
+
+
+def print_fit(fitted: Fitted, data: Dataset, output: str | None, as_json: bool) -> None:
+    model, record, visits = fitted.model, fitted.record, _visits(fitted.model, data)
+    if as_json:
+        figures = {"data": data_figures(data), **model_figures(model, record)}
+        figures |= {"training": fitted.training.figures(), "output": output}
+        console.print_json(figures | ({"trace": visits} if visits else {}))
+        return
+    held_out = held_out_qualities(record)
+    remark = "Figures on the training rows are optimistic."
+    remark += "" if held_out else " For honest ones, add --cv 5 or --test FILE."
+    console.show(
+        data_section(data),
+        *([_trace_section(visits)] if visits else []),
+        model_section(model, record),
+        certificate_section(model.certificate),
+        quality_section({"Training rows": fitted.training, **held_out}, [remark]),
+        *([effects_section(record.effects, COLUMNS_SHOWN)] if record.effects else []),
+    )
+    console.say(f"Saved the model to {output}." if output else "To save the model, add -o FILE.")
+
+
+def print_impossible(message: str, proof: Separability, data: Dataset, as_json: bool) -> None:
+    """The method's problem has no solution on this data, which is an answer and no error."""
+    if as_json:
+        console.print_json(
+            {"data": data_figures(data), "verdict": proof.verdict, "reason": message}
+        )
+    else:
+        console.say(message, "No model was saved. `linsep separable` shows the evidence.")
+
+
+def _visits(model: Model, data: Dataset) -> list[dict[str, Any]]:
+    trace = getattr(model.estimator, "trace_", None)
+    if trace is None:
+        return []
+    columns = {name: trace[name].tolist() for name in trace.dtype.names}
+    columns["line"] = data.rows.lines[trace["row"]].tolist()
+    return [dict(zip(columns, visit, strict=True)) for visit in zip(*columns.values(), strict=True)]
+
+
+def _trace_section(visits: list[dict[str, Any]]) -> Section:
+    def vector(theta: list[Any]) -> str:
+        return f"({', '.join(vector(x) if isinstance(x, list) else f'{x + 0:.6g}' for x in theta)})"
+
+    header = ["Problem", "Sweep", "Line", "Signed score", "Updated", "θ = (w, b) afterwards"]
+    rows = [
+        [
+            visit.get("problem", 0) + 1,
+            visit["sweep"],
+            visit["line"],
+            f"{visit['signed_score'] + 0:.6g}",
+            "yes" if visit["updated"] else "no",
+            vector(visit["theta"]),
+        ]
+        for visit in visits
+    ]
+    first = 0 if "problem" in visits[0] else 1
+    return Section("Visits", [Table(header[first:], [row[first:] for row in rows])])

@@ -1,0 +1,65 @@
+"""The `linsep` command.
+
+Importing scikit-learn takes longer than printing help should. So the commands' modules import only
+typer and the light modules of this package, and each command imports the rest when it runs.
+"""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import linsep
+from linsep.cli import console
+from linsep.cli.commands.compare import compare
+from linsep.cli.commands.demo import demo
+from linsep.cli.commands.evaluate import evaluate
+from linsep.cli.commands.export import export
+from linsep.cli.commands.fit import fit
+from linsep.cli.commands.predict import predict
+from linsep.cli.commands.report import report
+from linsep.cli.commands.separable import separable
+from linsep.cli.commands.show import show
+from linsep.cli.commands.verify import verify
+from linsep.cli.console import Status
+from linsep.cli.failures import guarded
+from linsep.cli.groups import with_groups_spread
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 done, 1 a negative answer, 2 bad input, 3 no proof either way.",
+)
+for command in (demo, fit, predict, evaluate, show, verify, separable, compare, report, export):
+    app.command()(guarded(with_groups_spread(command)))
+
+
+@app.callback(invoke_without_command=True)
+def _before_any_command(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Linear classifiers that prove their answers. Start with: linsep demo"""
+    if version:
+        console.say(f"linsep {linsep.__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status of one command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may lie outside the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command = typer.main.get_command(app)
+        return int(command.main(arguments, "linsep", standalone_mode=False) or Status.DONE)
+    except typer.TyperException as error:
+        usage = getattr(getattr(error, "ctx", None), "command_path", "linsep")
+        console.note(f"Error: {' '.join(error.format_message().split())} (See {usage} --help.)")
+        return Status.BAD_INPUT

@@ -1,0 +1,54 @@
+"""What a fit learned besides the model. It is saved too, so `show` and `report` need no refit."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from linsep.report.effects import Effect
+from linsep.report.metrics import Quality
+from linsep.report.model import Model, Scored
+from linsep.runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Record:
+    """Its fields' names are part of the model file. A model saved from Python has the defaults."""
+
+    file: str | None = None
+    rows: int | None = None
+    fingerprint: str | None = None
+    searched_C: bool = False
+    effects: list[Effect] = field(default_factory=list)
+    mean_row: Floats | None = None  # Of a table's features.
+    validation: Quality | None = None
+    test: Quality | None = None
+    test_file: str | None = None
+
+    def was_fitted_on(self, scored: Scored) -> bool:
+        return self.fingerprint == fingerprint(scored)
+
+    def attached_to(self, model: Model) -> Model:
+        return model.choosing(extras={**model.choices.extras, "record": asdict(self)})
+
+    @classmethod
+    def of(cls, model: Model) -> "Record":
+        fields: dict[str, Any] = dict(model.choices.extras.get("record", {}))
+        try:
+            fields["effects"] = [Effect(**entry) for entry in fields.get("effects", [])]
+            for name in ("validation", "test"):
+                fields[name] = Quality(**fields[name]) if fields.get(name) else None
+            return cls(**fields)
+        except TypeError:
+            raise ValueError("The model file's record of its fit is damaged. Fit again.") from None
+
+
+def fingerprint(scored: Scored) -> str:
+    """Tells the training rows from others, and holds nothing of them.
+
+    Single precision hides the last digits of a score, which depend on the machine.
+    """
+    with np.errstate(over="ignore"):
+        parts = scored.truth.astype("<i8"), scored.scores.astype("<f4")
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()

@@ -1,0 +1,62 @@
+"""Sections of prose and tables, which the terminal and the page each lay out, and their figures."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# How many names a sentence lists before it counts the rest.
+NAMED = 10
+
+# What a terminal would obey: control codes, line separators, and changes of text direction.
+_OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_FIGURE = re.compile(r"[-+]?\d[\d,.e+-]*%?( ± .*)?|n/a|")
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[Any]
+    rows: Sequence[Sequence[Any]]
+
+    @property
+    def is_figures(self) -> list[bool]:
+        """For each column, whether it lines up on the right. The first never does."""
+        return [
+            place > 0 and all(_FIGURE.fullmatch(str(row[place])) for row in self.rows)
+            for place in range(len(self.header))
+        ]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence[str | Table]
+
+
+def printable(text: str) -> str:
+    return _OBEYED.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def percent(share: float) -> str:
+    """Only all is 100.0%, and only none is 0.0%."""
+    if math.isnan(share):
+        return "n/a"
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def amount(total: float) -> str:
+    """A count of rows, or a sum of their weights."""
+    return f"{total:,.0f}" if total == round(total) or total >= 1000 else f"{total:.4g}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def some(items: Sequence[Any], most: int = NAMED) -> str:
+    """`a`, `a and b`, `a, b and c`, or `a, b and 7 more`."""
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

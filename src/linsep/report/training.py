@@ -1,0 +1,154 @@
+"""From labelled rows to a model, and the honest measure of that whole procedure.
+
+`cross_validate` runs all of `train` on each fold, so the encoder, the choice of C and the choice
+of threshold never see the rows that judge them.
+"""
+
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+import linsep
+from linsep.estimators.base import LinearClassifier
+from linsep.estimators.polynomial import check_expansion
+from linsep.report.calibration import fit_sigmoids
+from linsep.report.folds import make_folds
+from linsep.report.metrics import Quality, pool
+from linsep.report.model import Model, Scored
+from linsep.report.rows import Rows, distinct, positions
+from linsep.report.threshold import best_threshold
+from linsep.runtime.arrays import Features
+from linsep.store.choices import Choices, with_choices
+from linsep.tables.encoder import TableEncoder, UnseenCategoryWarning
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides how rows become a model."""
+
+    estimator: LinearClassifier
+    scale: bool = False
+    degree: int = 1
+    search_C: bool = False
+    threshold: float | Literal["auto"] = 0.0
+    calibrate: bool = False
+    metric: str = "accuracy"
+    positive: Any = None
+    folds: int = DEFAULT_FOLDS
+    seed: int = 0
+
+
+class Validation(NamedTuple):
+    quality: Quality
+    unfinished: int  # Folds in which some fit ran out of steps or time.
+
+
+def train(recipe: Recipe, rows: Rows, choices: Choices | None = None) -> tuple[Model, Features]:
+    """The model, which keeps `choices`, and the rows as its estimator saw them."""
+    steps, features = fit_steps(rows.X, recipe.scale, recipe.degree)
+    if recipe.search_C:
+        estimator = _search(recipe, features, rows)
+    else:
+        estimator = _starting_point(recipe.estimator, features)
+        estimator.fit(features, rows.y, sample_weight=rows.weights)
+    choices = replace(choices or Choices(), **_decision_rule(recipe, estimator, rows))
+    saved = make_pipeline(*steps, estimator) if steps else estimator
+    return Model(with_choices(saved, choices)), features
+
+
+def cross_validate(recipe: Recipe, rows: Rows) -> Validation:
+    """The probabilities enter no metric, so the folds are spared their calibration."""
+    folds = list(_held_out(replace(recipe, calibrate=False), rows))
+    quality = pool([scored.quality(recipe.positive) for scored, _ in folds])
+    return Validation(quality, sum(not finished for _, finished in folds))
+
+
+def fit_steps(X: Any, scale: bool, degree: int) -> tuple[list[Any], Features]:
+    """The fitted transformers that go before an estimator, and what they make of X."""
+    steps: list[Any] = []
+    if not sp.issparse(X):
+        steps.append(TableEncoder(scale=scale))
+    elif scale:
+        steps.append(StandardScaler(with_mean=False))  # Centring would make X dense.
+    if steps:
+        X = steps[0].fit_transform(X)
+    if degree > 1:
+        check_expansion(X, degree)
+        steps.append(PolynomialFeatures(degree, include_bias=False))
+        X = steps[-1].fit_transform(X)
+    return steps, X
+
+
+def _starting_point(estimator: LinearClassifier, features: Features) -> LinearClassifier:
+    if not getattr(estimator, "warm_start", False):
+        return clone(estimator)
+    if estimator.n_features_in_ != features.shape[1]:
+        raise ValueError(
+            f"its columns encode into {features.shape[1]:,} features, but the --warm-start model "
+            f"has {estimator.n_features_in_:,}."
+        )
+    return deepcopy(estimator)
+
+
+def _search(recipe: Recipe, features: Features, rows: Rows) -> LinearClassifier:
+    classes = distinct(rows.y)
+
+    def merit(estimator: Any, X: Features, y: np.ndarray, sample_weight: Any = None) -> float:
+        held_out = Rows(X, y, np.arange(len(y)), sample_weight)
+        quality = Model(estimator).score(X, held_out, classes).quality(recipe.positive)
+        # A fold that leaves the metric undefined does so for every C, and so favours none.
+        return float(np.nan_to_num(quality.value(recipe.metric)))
+
+    folds = make_folds(rows, recipe.folds, recipe.seed)
+    search = linsep.PathCV(
+        recipe.estimator, cv=folds, scoring=merit, n_threads=recipe.estimator.n_threads
+    )
+    return search.fit(features, rows.y, sample_weight=rows.weights).best_estimator_
+
+
+def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict[str, Any]:
+    """The threshold and the sigmoids, from out-of-fold scores at the C that was settled on."""
+    rule = {"metric": recipe.metric, "positive": recipe.positive, "threshold": recipe.threshold}
+    if recipe.threshold != "auto" and not recipe.calibrate:
+        return rule
+    plain = replace(recipe, estimator=fitted, search_C=False, threshold=0.0, calibrate=False)
+    is_known = np.isin(distinct(rows.y), fitted.classes_)[positions(rows.y, distinct(rows.y))]
+    counted = rows.take(np.flatnonzero(is_known))
+    folds = [scored for scored, _ in _held_out(plain, counted)]
+    scores, truth, weights = (
+        np.concatenate([getattr(fold, part) for fold in folds])
+        for part in ("scores", "truth", "weights")
+    )
+    if recipe.threshold == "auto":
+        positive = 1 if recipe.positive is None else folds[0].classes.index(recipe.positive)
+        rule["threshold"] = best_threshold(scores[:, 1], truth, weights, recipe.metric, positive)
+    if recipe.calibrate:
+        rule["calibration"] = fit_sigmoids(scores, truth, weights)
+    return rule
+
+
+def _held_out(recipe: Recipe, rows: Rows) -> Iterator[tuple[Scored, bool]]:
+    """Each fold's scores from a model of the other rows, and whether its fits all finished."""
+    classes = distinct(rows.y)
+    # Nobody would see a fold's trace, and a warm start may have seen the rows held out.
+    off = dict.fromkeys({"trace", "warm_start"} & recipe.estimator.get_params().keys(), False)
+    recipe = replace(recipe, estimator=clone(recipe.estimator).set_params(**off))
+    for kept, held in make_folds(rows, recipe.folds, recipe.seed):
+        held_out = rows.take(held)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            warnings.simplefilter("ignore", UnseenCategoryWarning)  # Rare ones are bound to be.
+            model = train(recipe, rows.take(kept))[0]
+            scored = model.score(model.encode(held_out.X), held_out, classes)
+        yield scored, not any(issubclass(one.category, ConvergenceWarning) for one in caught)

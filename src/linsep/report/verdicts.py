@@ -1,0 +1,205 @@
+"""A verdict on separability in plain words, with rows by their lines and columns by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from linsep.certificates.separation.result import Separability
+from linsep.report.rows import Rows, numbered
+from linsep.report.text import Section, Table, counted, percent, some
+from linsep.store.choices import choices_of
+
+# Separation deserves a caution if random labels would separate at least this often.
+NOTABLE_CHANCE = 0.05
+WITNESS_ROWS_SHOWN = 12
+WEIGHTS_SHOWN = 12
+
+MEANINGS = {
+    "separable": "A plane has every row strictly on its own class's side.",
+    "inseparable": "No plane splits the classes.",
+    "overlapping": "No plane splits the classes, not even with some rows lying on it. "
+    "So logistic regression without a penalty has a finite optimum.",
+    "weakly_separable": "No plane splits the classes strictly, but one has no row on its wrong "
+    "side. So logistic regression without a penalty has no finite optimum.",
+    "undecided": "The time ran out before there was a proof either way. Raise --time-limit.",
+}
+
+
+def counted_rows(rows: Rows) -> Rows:
+    """A row of weight 0 is no row. Other weights cannot change a verdict."""
+    return rows if rows.counts.all() else rows.take(np.flatnonzero(rows.counts))
+
+
+def labels_asked_about(y: np.ndarray, positive: Any) -> np.ndarray:
+    return y if positive is None else y == positive
+
+
+def as_proved(proof: Separability, rows: Rows) -> tuple[Any, np.ndarray]:
+    """The X and y that a saved proof speaks of."""
+    choices, rows = choices_of(proof), counted_rows(rows)
+    X = rows.X if choices.encoder is None else choices.encoder.transform(rows.X)
+    return X, labels_asked_about(rows.y, choices.positive)
+
+
+@dataclass(frozen=True)
+class Finding:
+    proof: Separability
+    rows: Rows | None = None  # Without the data, rows go by their number from 1.
+    shuffles: Any = None  # The result of `margin_test`.
+
+    @property
+    def question(self) -> str:
+        classes, positive = self.proof.classes, choices_of(self.proof).positive
+        if positive is not None or len(classes) == 1:
+            return f"{classes[0] if positive is None else positive} against the rest"
+        return f"{classes[1]} against {classes[0]}" if len(classes) == 2 else "all classes at once"
+
+    def figures(self) -> dict[str, Any]:
+        proof, witness, plane = self.proof, self.proof.witness, self.proof.hyperplane
+        off_plane = proof.rows if proof.verdict == "weakly_separable" else ()
+        return {
+            "verdict": proof.verdict,
+            "separable": proof.separable,
+            "question": self.question,
+            "chance": proof.chance,
+            "columns": self._names(proof.columns),
+            "single_columns": self._names(proof.single_columns),
+            "rows": off_plane,
+            "lines": self.rows and self._places(off_plane),
+            "hyperplane": plane and {"w": plane.w, "b": plane.b},
+            "witness": witness
+            and {
+                "rows": witness.rows,
+                "lines": self.rows and self._places(witness.rows),
+                "weights": witness.rounded_weights,
+            },
+            "at_rounding_level": proof.at_rounding_level,
+            "margin_bounds": proof.margin_bounds,
+            "margin_test": self.shuffles and vars(self.shuffles),
+        }
+
+    def section(self) -> Section:
+        verdict = self.proof.verdict
+        parts = [MEANINGS[verdict], *self._evidence(), *self._cautions(), *self._shuffled()]
+        return Section(f"{in_words(verdict).capitalize()}: {self.question}", parts)
+
+    def _evidence(self) -> list[str | Table]:
+        proof = self.proof
+        if proof.verdict == "separable":
+            return ["That is checked in exact arithmetic, with no tolerance.", *self._plane()]
+        if proof.verdict == "weakly_separable":
+            return [
+                f"That plane uses {some(self._names(proof.columns))}. It leaves "
+                f"{counted(len(proof.rows), 'row')} strictly on the right side "
+                f"({self._unit.lower()} {some(self._places(proof.rows))}), and all others on it."
+            ]
+        if proof.margin_bounds is not None and proof.witness is None:
+            low, high = proof.margin_bounds
+            return [f"The widest margin lies between {low:.3g} and {high:.3g}."]
+        return self._witness()
+
+    def _plane(self) -> list[str | Table]:
+        plane = self.proof.hyperplane
+        if plane is None or np.count_nonzero(plane.w) > WEIGHTS_SHOWN:
+            return [f"The plane uses {counted(len(self.proof.columns), 'column')}."]
+        used = np.flatnonzero(plane.w)
+        terms = [*zip(self._names(used), plane.w[used], strict=True), ("(intercept)", plane.b)]
+        return [Table(["Column", "Weight, rounded"], [[name, f"{w:.6g}"] for name, w in terms])]
+
+    def _witness(self) -> list[str | Table]:
+        witness = self.proof.witness
+        if witness is None:
+            return []
+        shown = witness.rows[:WITNESS_ROWS_SHOWN]
+        labels = [""] * len(shown) if self.rows is None else self.rows.y[list(shown)].tolist()
+        weights = [f"{weight:.4g}" for weight in witness.rounded_weights]
+        entries = list(zip(self._places(shown), labels, weights, strict=False))
+        how = "balance exactly" if witness.rivals else "give both classes exactly the same average"
+        return [
+            f"The witness is {counted(len(witness.rows), 'row')} whose weights {how}, so they "
+            "cannot all be on their own side."
+            + f" The first {len(shown)}:"
+            * (len(shown) < len(witness.rows)),
+            Table([self._unit, "Class", "Weight, rounded"], entries),
+        ]
+
+    def _cautions(self) -> list[str]:
+        proof, cautions = self.proof, []
+        if proof.single_columns:
+            names = some(self._names(proof.single_columns))
+            cautions.append(f"Columns that separate on their own: {names}.")
+        if proof.at_rounding_level:
+            cautions.append(
+                "Caution: the margin is at the level of rounding. The verdict holds for the stored "
+                "doubles, and may not for the decimals as typed."
+            )
+        if proof.separable and proof.chance >= NOTABLE_CHANCE:
+            cautions.append(
+                f"Caution: with so few rows for the columns, random labels would separate too, "
+                f"by chance, {percent(proof.chance)} of the time. So the verdict means little."
+                + " Add --permutations 200 to see if the margin is unusual."
+                * (not self.shuffles)
+            )
+        if proof.separable:
+            cautions.append("This speaks of these rows only, and not of accuracy on new ones.")
+        return cautions
+
+    def _shuffled(self) -> list[str]:
+        if (test := self.shuffles) is None:
+            return []
+        return [
+            f"The margin is {test.margin:.4g}. Of {counted(len(test.shuffled_margins), 'shuffle')} "
+            f"of the labels, {percent(test.separable_share)} separate, with a margin of at most "
+            f"{max(test.shuffled_margins):.4g}; the p-value is {test.p_value:.3g}."
+        ]
+
+    @property
+    def _unit(self) -> str:
+        return "Row" if self.rows is None else "Line"
+
+    def _places(self, rows: Sequence[int]) -> list[int]:
+        return (
+            [row + 1 for row in rows] if self.rows is None else self.rows.lines[list(rows)].tolist()
+        )
+
+    @cached_property
+    def _feature_names(self) -> np.ndarray | None:
+        encoder = choices_of(self.proof).encoder
+        return None if encoder is None else encoder.get_feature_names_out()
+
+    def _names(self, columns: Any) -> list[str]:
+        if any(isinstance(column, str) for column in columns):
+            return list(columns)
+        if self._feature_names is None:
+            return numbered(columns, choices_of(self.proof).zero_based)
+        return self._feature_names[list(columns)].tolist()
+
+
+def in_words(verdict: str) -> str:
+    return verdict.replace("_", " ")
+
+
+def overall_verdict(findings: Sequence[Finding]) -> str:
+    """Separable only if every question is. One proved exception settles it."""
+    verdicts = {finding.proof.verdict for finding in findings}
+    if len(verdicts) == 1:
+        return verdicts.pop()
+    return "undecided" if verdicts == {"separable", "undecided"} else "inseparable"
+
+
+def summary_section(findings: Sequence[Finding]) -> Section:
+    rows = [
+        [one.question, in_words(one.proof.verdict), percent(one.proof.chance)] for one in findings
+    ]
+    found = {finding.proof.verdict for finding in findings}
+    n_separable = sum(bool(finding.proof.separable) for finding in findings)
+    parts: list[str | Table] = [
+        Table(["Question", "Verdict", "Chance"], rows),
+        *(f"{in_words(v).capitalize()}: {text}" for v, text in MEANINGS.items() if v in found),
+        "Chance is how often random labels would separate. Where it is high, so would anything.",
+        "For the evidence on one class against the rest, add --positive CLASS.",
+    ]
+    return Section(f"Separable in {n_separable:,} of {len(findings):,} cases", parts)
