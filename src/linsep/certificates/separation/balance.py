@@ -30,7 +30,7 @@ class Balance:
 
 
 def completed(points: Exact, equations: Ints, estimate: Floats, tick: Tick) -> Exact:
-    """Keep the estimate for the last rows, and give the first the weights that cancel `equations`."""
+    """The last rows keep their estimates, and the first get what cancels the `equations`."""
     rank = equations.size
     kept = as_integers(estimate[rank:])
     load = kept @ points[rank:, equations]

@@ -26,16 +26,16 @@ def single_columns(X: Features, labels: np.ndarray, through_origin: bool = False
     Through the origin, 0 must also lie between the two classes.
     """
     step = max(1, labels.size // SCREENING_ROWS)
-    columns = np.flatnonzero(_apart(*_ranges(X[::step], labels[::step])))
+    columns = np.flatnonzero(_apart(*class_ranges(X[::step], labels[::step])))
     if not columns.size:
         return columns
-    low, high = _ranges(X if columns.size == X.shape[1] else X[:, columns], labels)
+    low, high = class_ranges(X if columns.size == X.shape[1] else X[:, columns], labels)
     if through_origin:
         return columns[(high.min(axis=0) < 0) & (low.max(axis=0) > 0)]
     return columns[_apart(low, high)]
 
 
-def _ranges(X: Features, labels: np.ndarray) -> tuple[Floats, Floats]:
+def class_ranges(X: Features, labels: np.ndarray) -> tuple[Floats, Floats]:
     """The least and the greatest value, for each class and column."""
     ends = []
     for label in np.unique(labels):

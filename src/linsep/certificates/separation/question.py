@@ -68,7 +68,7 @@ class Question:
         return self.user_columns(facts.single_columns(self.X, self.labels, self.through_origin))
 
     def _contrasts(self) -> Sparse:
-        """For each row and rival in turn, (x, 1) under its own class and -(x, 1) under the rival."""
+        """For each row and rival, (x, 1) under its own class and -(x, 1) under the rival."""
         k, n = len(self.classes), self.labels.size
         stored = self.X.nnz if sp.issparse(self.X) else np.count_nonzero(self.X)
         if (entries := 2 * (k - 1) * (stored + n)) > MOST_JOINT_ENTRIES:

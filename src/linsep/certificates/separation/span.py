@@ -15,7 +15,7 @@ from linsep.certificates.separation.integers import (
     rounded,
 )
 from linsep.certificates.separation.rows import SignedRows
-from linsep.runtime.arrays import EPSILON, Floats, Ints, Mask, Sparse
+from linsep.runtime.arrays import EPSILON, Ints, Mask, Sparse
 
 # How many planes are tried on a chunk of rows at once.
 PLANES_AT_ONCE = 256

@@ -76,9 +76,9 @@ class Cone:
                 return
             self._enter(ids[best], points[best])
             self._settle()
-            stayed = np.isin(ids[best], self.ids).any()
+            stayed = np.count_nonzero(np.isin(ids[best], self.ids))
             barred[best] = not stayed and best.size == 1
-            entries = most if stayed else 1
+            entries = min(most, stayed + stayed // 2 + 1)
 
     def _enter(self, ids: Ints, points: Floats) -> None:
         directions, chosen = new_directions(self._q, points, NOISE)

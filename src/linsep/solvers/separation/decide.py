@@ -68,6 +68,7 @@ def decide(question: Question, budget: Budget, weak: bool = False) -> Separabili
     try:
         found = separate(Z)
         if isinstance(found, Sides):
+            assert found.signs.all()
             result = replace(result, verdict="separable", **_separator(question, Z, found))
             return replace(result, single_columns=question.single_columns())
         result = replace(result, witness=_witness(question, Z, found))
@@ -84,6 +85,7 @@ def decide(question: Question, budget: Budget, weak: bool = False) -> Separabili
 
 
 def _separator(question: Question, Z: SignedRows, sides: Sides) -> dict[str, Any]:
+    assert (sides.signs >= 0).all()
     plane = sides.plane[:-1] if question.joint else sides.plane
     unit, used = natural_unit(plane), np.flatnonzero(plane)
     fractions = np.full(plane.size, Fraction(0))

@@ -6,7 +6,7 @@ from linsep.runtime.budget import Budget
 
 
 class OutOfTime(Exception):
-    """`nearest` holds the rows and weights that came closest to balancing, if the search had any."""
+    """`nearest` holds the rows and weights that came closest to balancing, if any did."""
 
     nearest: tuple[Ints, Floats] | None = None
 

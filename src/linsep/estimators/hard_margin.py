@@ -1,0 +1,142 @@
+"""The hard-margin support vector machine."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, cast
+
+import numpy as np
+import scipy.linalg
+from sklearn.utils.validation import check_is_fitted
+
+from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.certificate import Problem
+from linsep.certificates.errors import NotSeparableError
+from linsep.certificates.separation.question import Question, ask
+from linsep.estimators.certified import ADVICE
+from linsep.estimators.parameters import FLAG, Rule, one_of
+from linsep.estimators.penalised import INTERCEPT_WORDS
+from linsep.estimators.support import SupportVectorClassifier
+from linsep.inputs.schemes import Scheme
+from linsep.inputs.training_set import TrainingSet
+from linsep.runtime.arrays import Floats, Ints
+from linsep.solvers.driver import Solution
+from linsep.solvers.request import Objective, Request
+from linsep.solvers.separation.decide import decide
+from linsep.solvers.separation.hard_margin import solve_hard_margin
+
+
+class HardMarginSVM(SupportVectorClassifier):
+    """The separating plane with the widest margin, and a proof of how wide the best one can be.
+
+    It minimises ‖w‖²/2 subject to y (w·x + b) >= 1 on every row. If no plane separates the
+    classes, `fit` raises `NotSeparableError`, whose `proof` shows that exactly.
+
+    Parameters
+    ----------
+    penalize_intercept : Minimise (‖w‖² + b²)/2 instead, which gives another plane.
+    multi_class : "ovr" or "ovo". Every one of its problems must be separable.
+    class_weight : Like `sample_weight`, it matters only where it is 0, which drops the rows.
+    tol : The gap to prove: (objective - lower_bound) / objective.
+    time_limit : Most seconds for the fit.
+    n_threads : None uses every core that the process may.
+    random_state : Seeds the order of the sweeps over wide sparse data.
+    verbose : Show progress on standard error.
+
+    Attributes
+    ----------
+    coef_, intercept_ : A plane for each problem.
+    margin_ : The distance from the plane to the nearest row.
+    certificate_ : The best margin lies between 1/sqrt(2 objective) and 1/sqrt(2 lower_bound).
+        With a penalised intercept, these bound the augmented margin.
+    support_, dual_coef_ : The rows with a multiplier, and α y for each plane and such row.
+    classes_, n_iter_ : The sorted labels, and the most steps that a problem took.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "penalize_intercept": FLAG,
+        "multi_class": one_of("ovr", "ovo"),
+    }
+    _advice: ClassVar[dict[str, str]] = ADVICE | {
+        "budget": "Raise time_limit, or accept a larger tol.",
+        "precision": (
+            "The margin is too thin beside the size of the rows for double precision to prove "
+            "more. Centre and scale the columns, or accept a larger tol."
+        ),
+    }
+
+    def __init__(
+        self,
+        *,
+        penalize_intercept: bool = False,
+        multi_class: Literal["ovr", "ovo"] = "ovr",
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        tol: float = 1e-6,
+        time_limit: float | None = None,
+        n_threads: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | int = False,
+    ) -> None:
+        self.penalize_intercept = penalize_intercept
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.tol = tol
+        self.time_limit = time_limit
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def margin_(self) -> float | Floats:
+        """The geometric margin, rounded down: a number, or with more classes one for each plane.
+
+        It is 0 for an uncertified plane that does not separate.
+        """
+        check_is_fitted(self)
+        lengths = np.array([scipy.linalg.norm(w) for w in self.coef_])
+        margins = 1 / np.sqrt([2 * part.objective for part in self.certificate_.parts])
+        if self.certificate_.problem.intercept == "penalized":
+            margins *= np.hypot(lengths, self.intercept_) / np.where(lengths > 0, lengths, 1)
+        return float(margins[0]) if self.classes_.size == 2 else margins
+
+    def _problem(self, training: TrainingSet) -> Problem:
+        return Problem(
+            "hinge",
+            math.inf,
+            0.0,
+            "penalized" if self.penalize_intercept else "free",
+            self.multi_class if training.classes.size > 2 else "ovr",
+            tuple(training.class_weights.tolist()),
+        )
+
+    def _solve(
+        self, objective: Objective, request: Request, training: TrainingSet, rows: Ints | None
+    ) -> Solution:
+        objective = cast(BinaryObjective, objective)
+        question = self._question(training, rows, objective.signs)
+        proof = decide(question, request.budget)
+        if proof.witness is not None:
+            first, *second = map(repr, question.classes)
+            raise NotSeparableError(
+                f"No plane separates {first} from {second[0] if second else 'the rest'}, so there "
+                f"is no hard margin ({proof}). SoftMarginSVM fits such data.",
+                proof,
+            )
+        return solve_hard_margin(objective, request, proof)
+
+    def _question(self, training: TrainingSet, rows: Ints | None, signs: Floats) -> Question:
+        labels = training.labels if rows is None else training.labels[rows]
+        positive, negative = int(labels[signs.argmax()]), int(labels[signs.argmin()])
+        scheme: Scheme | None = self.multi_class
+        if training.classes.size == 2:
+            # Weights of 0 may have dropped other classes, which the user's labels still hold.
+            scheme = None if training.kept is None else "ovo"
+        asked = [positive] if scheme == "ovr" else [negative, positive]
+        names = getattr(self, "feature_names_in_", None)
+        return ask(training, asked, scheme, names)
+
+    def _objective_and_optimiser(self) -> tuple[str, str]:
+        intercept = "penalized" if self.penalize_intercept else "free"
+        objective = f"minimise 0.5 ‖w‖² subject to y f >= 1; {INTERCEPT_WORDS[intercept]}."
+        if not self.__sklearn_is_fitted__():
+            return objective, f"an exact test of separability, then a proved gap of {self.tol:g}."
+        return objective, f"{self.certificate_.solver}; {self.certificate_}."

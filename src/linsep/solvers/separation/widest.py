@@ -1,0 +1,136 @@
+"""The hard margin: the shortest θ with every z·θ >= 1.
+
+That is the nearest point problem of `nearest.py`, in the data's own geometry. A free intercept
+does not count towards the length, so the weights of the two classes must balance.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import scipy.linalg
+
+from linsep.certificates.binary import BinaryObjective
+from linsep.matrix.sparse import SparseMatrix
+from linsep.runtime.arrays import Floats, Ints
+from linsep.solvers.request import Candidate, Request
+from linsep.solvers.select import candidates
+from linsep.solvers.separation.descent import LARGE
+from linsep.solvers.separation.nearest import NearestPoint, batch_size, first_batch, lowest
+from linsep.solvers.separation.stop import OutOfTime, tick_of
+
+NAME = "active set"
+# A row this little inside the margin is on it, for all that doubles can tell.
+ON_THE_MARGIN = 1e-12
+# Caps start at this many times what a lone row's multiplier would be, and grow by this factor.
+FIRST_CAP, CAP_GROWTH, MOST_CAPS = 1e3, 1e2, 4
+# Candidates to take for one cap, of which each is closer to its optimum than the last.
+MOST_CANDIDATES = 12
+
+
+def widest_plane(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
+    matrix = objective.matrix
+    if isinstance(matrix, SparseMatrix) and min(matrix.n_rows, matrix.width) > LARGE:
+        yield from _under_caps(objective, matrix, request)
+    if not request.budget.exhausted:
+        yield from _active_set(objective, request)
+
+
+def _under_caps(
+    objective: BinaryObjective, matrix: SparseMatrix, request: Request
+) -> Iterator[Candidate]:
+    """A cap that no multiplier reaches changes nothing, so the solvers for text can serve.
+
+    Their candidates are judged as hard margins all the same.
+    """
+    cap = FIRST_CAP / (matrix.squared_row_norms.mean() or 1.0)
+    inner = replace(request, tol=request.tol / 4)
+    for _ in range(MOST_CAPS):
+        capped = replace(objective, caps=np.full(matrix.n_rows, cap))
+        for candidate in islice(candidates(capped, inner), MOST_CANDIDATES):
+            yield candidate
+            inner = replace(inner, start=candidate)
+            if np.abs(candidate.pull).max() > cap * (1 - 1 / CAP_GROWTH):
+                break
+        else:
+            return
+        cap *= CAP_GROWTH
+
+
+def _active_set(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
+    matrix, signs, budget = objective.matrix, objective.signs, request.budget
+    free = matrix.width - 1 if objective.penalty.free_intercept else None
+    nearest = NearestPoint(matrix.width, tick_of(budget), free)
+    cone, count = nearest.cone, batch_size(matrix.width)
+    batch = first_batch(signs, count)
+    # One scale for all penalised columns leaves the geometry as it is.
+    scale = np.ones(matrix.width)
+    scale[:free] = _typical_length(_signed(objective, batch)[0][:, :free])
+    with suppress(OutOfTime):
+        while budget.spend():
+            before = cone.distance
+            points, columns = _signed(objective, batch)
+            nearest.add(batch, points / scale[columns], columns)
+            if cone.reached:
+                break
+            margins = signs * matrix.times(nearest.direction() / cone.residual[0] / scale)
+            budget.report(f"least score {margins.min():.6g}")
+            margins[cone.ids] = 1
+            batch = lowest(margins, count)
+            if not (margins.min() < 1 - ON_THE_MARGIN and cone.distance < before):
+                break
+    if cone.ids.size:
+        yield _on_margin(objective, cone.ids)
+        pull = np.zeros(matrix.n_rows)
+        pull[cone.ids] = signs[cone.ids] * cone.weights / cone.residual[0] / scale[0] ** 2
+        yield Candidate(nearest.direction() / cone.residual[0] / scale, pull, NAME)
+
+
+def _signed(objective: BinaryObjective, rows: Ints) -> tuple[Floats, Ints]:
+    """Some rows times their signs, and the columns that they are given in. The bias is last."""
+    matrix, columns = objective.matrix, np.arange(objective.matrix.width)
+    if isinstance(matrix, SparseMatrix):
+        part = matrix.centred[rows]
+        columns = np.append(np.unique(part.indices), matrix.width - 1)
+        block = np.column_stack([part[:, columns[:-1]].toarray(), np.ones(rows.size)])
+    else:
+        block = matrix.to_array(rows)
+    return block * objective.signs[rows, None], columns
+
+
+def _typical_length(points: Floats) -> float:
+    largest = np.abs(points).max(initial=0) or 1.0
+    lengths = np.linalg.norm(points / largest, axis=1)
+    return float(largest * np.median(lengths[lengths > 0])) if lengths.any() else 1.0
+
+
+def _on_margin(objective: BinaryObjective, rows: Ints) -> Candidate:
+    """The shortest plane that scores these independent rows exactly 1, and its multipliers.
+
+    With the columns in order of size, a pivoted QR is accurate in each, however their scales
+    differ. A free intercept is removed by measuring from the first row.
+    """
+    points, columns = _signed(objective, rows)
+    signs, is_free = objective.signs[rows], objective.penalty.free_intercept
+    A, wanted = points, np.ones(rows.size)
+    if is_free:
+        agrees = signs[1:] * signs[0]
+        A, wanted = points[1:, :-1] - agrees[:, None] * points[0, :-1], 1 - agrees
+    w, alpha = np.zeros(A.shape[1]), np.zeros(len(A))
+    by_size = np.argsort(-np.abs(A).max(axis=0, initial=0))
+    q, r, order = scipy.linalg.qr(A.T[by_size], mode="economic", pivoting=True, check_finite=False)
+    if 0 < len(A) <= A.shape[1]:
+        for _ in range(2):  # The second pass removes the rounding of the first.
+            step = scipy.linalg.lapack.dtrtrs(r, (wanted - A @ w)[order], trans=1)[0]
+            w[by_size] += q @ step
+            alpha[order] += scipy.linalg.lapack.dtrtrs(r, step)[0]
+    if is_free:
+        w, alpha = (
+            np.append(w, signs[0] * (1 - points[0, :-1] @ w)),
+            np.append(-agrees @ alpha, alpha),
+        )
+    theta, pull = np.zeros(objective.matrix.width), np.zeros(objective.matrix.n_rows)
+    theta[columns], pull[rows] = w, signs * alpha
+    return Candidate(theta, pull, NAME)
