@@ -1,7 +1,6 @@
 """What the perceptron and hinge SGD share: fitting by sweeps, at once or a batch at a time."""
 
 import warnings
-from itertools import zip_longest
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,10 +16,9 @@ from linsep.inputs.training_set import TrainingSet, training_set
 from linsep.inputs.two_class import TwoClassRows
 from linsep.matrix.dense import DenseMatrix
 from linsep.matrix.storage import as_matrix
-from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.budget import Budget
 from linsep.runtime.workers import Workers, start_workers
-from linsep.solvers.classical.columns import row_squares
 from linsep.solvers.classical.correction import Method, Problem, Walk, correct
 from linsep.solvers.classical.schedule import LearningRate
 from linsep.solvers.classical.trace import Trace
@@ -68,12 +66,14 @@ class CorrectingClassifier(LinearClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Carry on with one sweep over these rows. `converged_` tells whether it was clean.
 
-        The first call needs `classes`, unless its rows hold every label.
+        The first call needs `classes`, unless its rows hold every label. With `keep="best"`, the
+        new plane and the best one so far are both judged on these rows.
         """
         self._check_parameters()
-        if self.keep == "best" or self.class_weight == "balanced":
-            option = 'keep="best"' if self.keep == "best" else 'class_weight="balanced"'
-            raise ValueError(f"{option} needs all the rows at once, so partial_fit cannot use it.")
+        if self.class_weight == "balanced":
+            raise ValueError(
+                'class_weight="balanced" needs all the rows at once. Give partial_fit a dict.'
+            )
         resume = self.__sklearn_is_fitted__()
         if resume:
             self._check_can_resume(classes)
@@ -90,7 +90,9 @@ class CorrectingClassifier(LinearClassifier):
     def _start(self, shape: tuple[int, ...]) -> Floats:
         raise NotImplementedError
 
-    def _keep_own_results(self, losses: list[float], radius: float, resume: bool) -> None:
+    def _keep_own_results(
+        self, walks: list[Walk], X: Features, workers: Workers, resume: bool
+    ) -> None:
         raise NotImplementedError
 
     def _check_can_resume(self, classes: Any) -> None:
@@ -103,7 +105,6 @@ class CorrectingClassifier(LinearClassifier):
             raise ValueError("keep or multi_class has changed since the model was started. Refit.")
 
     def _sweep(self, training: TrainingSet, workers: Workers, sweeps: int, resume: bool) -> None:
-        radius = float(np.sqrt(row_squares(training.X).max() + 1))
         X = training.X if sp.issparse(training.X) else np.ascontiguousarray(training.X)
         matrix = as_matrix(X, "penalized", workers)
         small = isinstance(matrix, DenseMatrix)
@@ -130,11 +131,9 @@ class CorrectingClassifier(LinearClassifier):
             ]
         else:
             traces = solve_splits(training, matrix, self.multi_class, budget, solve_split)
+        self._keep_own_results(walks, X, workers, resume)
         self._keep_walks(training.classes, walks)
         self._keep_traces(traces, resume)
-        # A problem that stopped early did so with a loss of 0.
-        losses = [sum(each) for each in zip_longest(*(w.losses for w in walks), fillvalue=0.0)]
-        self._keep_own_results(losses, radius, resume)
 
     def _is_joint(self, n_classes: int) -> bool:
         return self.multi_class == "joint" and n_classes > 2
@@ -148,7 +147,12 @@ class CorrectingClassifier(LinearClassifier):
     def _resumed_walks(self) -> list[Walk]:
         """On copies, so that a call that fails leaves the model as it was."""
         states = zip(self._theta.copy(), self._lagged.copy(), self._counts.tolist(), strict=True)
-        return [Walk(theta, lagged, *counts) for theta, lagged, counts in states]
+        walks = [Walk(theta, lagged, *counts) for theta, lagged, counts in states]
+        if self.keep == "best":
+            kept = np.column_stack([self.coef_, self.intercept_]).reshape(self._theta.shape)
+            for walk, best in zip(walks, kept, strict=True):
+                walk.best = best
+        return walks
 
     def _keep_walks(self, classes: np.ndarray, walks: list[Walk]) -> None:
         planes = np.concatenate([walk.kept(self.keep) for walk in walks])

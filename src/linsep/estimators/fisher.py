@@ -41,9 +41,9 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
 
     Parameters
     ----------
-    ridge : Added to the diagonal of S_W. "auto" adds nothing while S_W is regular, and otherwise
-        a tiny `ridge_`, so that a column with no scatter decides. 0 takes the pseudo-inverse,
-        which drops such a column.
+    ridge : Added to the diagonal of S_W. "auto" is the limit of a vanishing ridge: where a
+        direction parts the classes with no scatter, a tiny `ridge_` lets it decide. 0 takes the
+        pseudo-inverse, which drops such a direction.
     priors : None puts each threshold midway between the means. "empirical" takes the classes'
         shares of the weight. Or numbers: a list in the order of `classes_`, or a dict by label.
     costs : What it costs to misclassify a row of each class, as a list or a dict.
@@ -142,7 +142,7 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
     def _log_odds_shifts(self, training: TrainingSet) -> Floats:
         """What priors π and costs κ add to each intercept: log(π₊κ₊ / π₋κ₋), or jointly log πκ."""
         if isinstance(self.priors, str):
-            priors = np.bincount(training.labels, training.weights)
+            priors = np.bincount(training.labels, training.weights).astype(np.float64)
         else:
             priors = _by_class("priors", self.priors, training.classes)
         stakes = priors / priors.sum() * _by_class("costs", self.costs, training.classes)
@@ -163,10 +163,13 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
         if self.priors is not None or self.costs is not None:
             placed = "moved from the midpoint by the log odds of the priors and costs"
         ridge = getattr(self, "ridge_", self.ridge)
-        added = f", with a ridge of {ridge:.3g} on S_W" if ridge and ridge != "auto" else ""
+        if ridge == "auto":
+            added = "a tiny ridge if S_W is singular"
+        else:
+            added = f"a ridge of {float(ridge):.3g}" if ridge else "no ridge"
         return (
             "Fisher's criterion, the scatter between the classes over the scatter S_W within them.",
-            f"the closed form S_W⁻¹(m₊ - m₋){added}. The threshold is {placed}.",
+            f"the closed form S_W⁻¹(m₊ - m₋), with {added}. The threshold is {placed}.",
         )
 
 

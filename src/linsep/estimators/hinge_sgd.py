@@ -1,13 +1,16 @@
 """The hinge loss by stochastic gradient steps."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from linsep.estimators.correcting import CorrectingClassifier
 from linsep.inputs.schemes import Scheme
-from linsep.runtime.arrays import Floats
-from linsep.solvers.classical.correction import HINGE_THRESHOLD, Method, hinge_loss
+from linsep.runtime.arrays import Features, Floats
+from linsep.runtime.workers import Workers
+from linsep.solvers.classical.correction import HINGE_THRESHOLD, Method, Walk
+from linsep.solvers.classical.losses import hinge
 from linsep.solvers.classical.schedule import LearningRate
 
 # The spread of the random start: small, so that the first few updates outweigh it.
@@ -71,13 +74,17 @@ class HingeSGD(CorrectingClassifier):
             batch=False,
             shuffle_seed=self._seed() if self.shuffle else None,
             keep=self.keep,
-            loss=hinge_loss,
+            loss=hinge,
         )
 
     def _start(self, shape: tuple[int, ...]) -> Floats:
         return np.random.default_rng(self._seed()).normal(0, START_SPREAD, shape)
 
-    def _keep_own_results(self, losses: list[float], radius: float, resume: bool) -> None:
+    def _keep_own_results(
+        self, walks: list[Walk], X: Features, workers: Workers, resume: bool
+    ) -> None:
+        # A problem that stopped early did so with a loss of 0.
+        losses = [sum(each) for each in zip_longest(*(w.losses for w in walks), fillvalue=0.0)]
         self.loss_curve_ = np.append(self.loss_curve_ if resume else [], losses)
 
     def _objective_and_optimiser(self) -> tuple[str, str]:

@@ -82,6 +82,7 @@ class NearestMean(LinearClassifier):
         NOT_NEGATIVE.check("distance", distance)
         by_class, k = self._piece_scores(X, self._pieces), self.classes_.size
         scores = by_class.max(axis=2)
+        scores[:, -1] -= self._threshold
         rows, top_two = np.arange(len(scores)), rank_classes(scores, k, "joint")[:, :2].T
         first, second = top_two * by_class.shape[2] + by_class.argmax(axis=2)[rows, top_two]
         w = self._pieces[:, :-1]
@@ -141,9 +142,8 @@ class NearestMean(LinearClassifier):
 
         means = np.vstack(matrix.workers.map(cluster, range(training.classes.size)))
         self._pieces = nearest_planes(matrix, means)
-        self.classes_, self._scheme = training.classes, "joint"
-        for stale in ("coef_", "intercept_"):
-            vars(self).pop(stale, None)
+        self._keep_planes(training.classes, self._pieces, "joint")
+        del self.coef_, self.intercept_  # They would promise one plane for each class.
         return means
 
     def _plane_scores(self, X: Any) -> Floats:

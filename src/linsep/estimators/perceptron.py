@@ -7,8 +7,10 @@ import numpy as np
 from linsep.estimators.correcting import CorrectingClassifier
 from linsep.estimators.parameters import Rule, one_of
 from linsep.inputs.schemes import Scheme
-from linsep.runtime.arrays import Floats
-from linsep.solvers.classical.correction import PERCEPTRON_THRESHOLD, Method, errors
+from linsep.runtime.arrays import Features, Floats
+from linsep.runtime.workers import Workers
+from linsep.solvers.classical.correction import PERCEPTRON_THRESHOLD, Method, Walk, squared_radius
+from linsep.solvers.classical.losses import errors
 from linsep.solvers.classical.schedule import LearningRate
 
 
@@ -97,7 +99,10 @@ class Perceptron(CorrectingClassifier):
     def _start(self, shape: tuple[int, ...]) -> Floats:
         return np.zeros(shape)
 
-    def _keep_own_results(self, losses: list[float], radius: float, resume: bool) -> None:
+    def _keep_own_results(
+        self, walks: list[Walk], X: Features, workers: Workers, resume: bool
+    ) -> None:
+        radius = squared_radius(X, workers) ** 0.5
         self.radius_ = max(radius, self.radius_) if resume else radius
 
     def _objective_and_optimiser(self) -> tuple[str, str]:

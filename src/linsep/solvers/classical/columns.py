@@ -7,6 +7,8 @@ from linsep.matrix.base import Matrix
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Features, Floats
 
+# Doubles can sum the squares of values between this and its inverse, with no digit lost.
+SMALLEST = 1e-140
 OUT_OF_RANGE = "X holds values too large or too small to be squared in doubles. Scale the columns."
 
 
@@ -23,10 +25,14 @@ def row_squares(values: Features) -> Floats:
     return _finite(np.einsum("ij,ij->i", values, values, dtype=np.float64))
 
 
-def column_squares(values: Features, weights: Floats) -> Floats:
-    if sp.issparse(values):
-        return _finite(weights @ values.multiply(values))
-    return _finite(np.einsum("i,ij,ij->j", weights, values, values))
+def column_squares(matrix: Matrix, weights: Floats) -> Floats:
+    return _finite(matrix.gram_diagonal(weights)[:-1])
+
+
+def check_range(values: Features) -> None:
+    largest = abs(values).max()
+    if largest and not SMALLEST < largest < 1 / SMALLEST:
+        raise ValueError(OUT_OF_RANGE)
 
 
 def _finite(squares: Floats) -> Floats:

@@ -3,15 +3,16 @@
 Too low is <= 0 for the perceptron and < 1 for hinge SGD. Nothing else differs but the start.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from linsep.inputs.schemes import winners
 from linsep.matrix.base import Matrix
-from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.budget import Budget
+from linsep.runtime.workers import SERIAL, Workers, row_chunks
+from linsep.solvers.classical.columns import row_squares
+from linsep.solvers.classical.losses import Loss, total_losses
 from linsep.solvers.classical.row_steps import stored_rows
 from linsep.solvers.classical.schedule import LearningRate, Schedule
 from linsep.solvers.classical.sweeps import correct_joint, correct_two_class, runner, stretches
@@ -20,6 +21,10 @@ from linsep.solvers.classical.trace import Trace
 PERCEPTRON_THRESHOLD = 0.0
 # The largest double below 1, so that <= means < 1.
 HINGE_THRESHOLD = float(np.nextafter(1, 0))
+# One pass over the rows measures the losses of this many planes, so they cost little beside sweeps.
+MEASURED_TOGETHER = 16
+
+OVERFLOWED = "The scores overflowed. Lower learning_rate, or scale the columns."
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Method:
     batch: bool
     shuffle_seed: int | None
     keep: str
-    loss: Callable[[Problem, Floats], float] | None  # Measured after each sweep, if at all.
+    loss: Loss | None  # Measured at the θ that ends each sweep, if at all.
 
 
 @dataclass
@@ -51,6 +56,7 @@ class Walk:
     sweeps: int = 0
     converged: bool = False
     best: Floats | None = None
+    lowest_loss: float = np.inf
     losses: list[float] = field(default_factory=list)
 
     def kept(self, keep: str) -> Floats:
@@ -64,19 +70,43 @@ def correct(
 ) -> Walk:
     """Carry `walk` on until a sweep is clean or the budget runs out."""
     sweeper = _Sweeper(problem, method, walk, budget, trace)
-    lowest = np.inf
+    if walk.best is not None and method.loss is not None:  # It must now prove itself on these rows.
+        walk.lowest_loss = _losses(problem, method.loss, walk.best[None])[0]
+    unmeasured: list[Floats] = []
     while not walk.converged and budget.spend():
         with np.errstate(over="ignore", invalid="ignore"):
             wrong = sweeper.sweep()
         if not np.isfinite(walk.theta).all():
-            raise ValueError("The weights overflowed. Lower learning_rate, or scale the columns.")
+            raise ValueError(OVERFLOWED)
         walk.converged = not wrong
-        if method.loss is not None:
-            walk.losses.append(0.0 if walk.converged else method.loss(problem, walk.theta))
-            if method.keep == "best" and walk.losses[-1] <= lowest:
-                lowest, walk.best = walk.losses[-1], walk.theta.copy()
         budget.report(f"{wrong:,} rows to correct in the last sweep")
+        if method.loss is not None:
+            unmeasured.append(walk.theta.copy())
+            if (
+                walk.converged
+                or budget.exhausted
+                or len(unmeasured) * len(walk.theta) >= MEASURED_TOGETHER
+            ):
+                _measure(problem, method.loss, np.array(unmeasured), walk, method.keep == "best")
+                unmeasured.clear()
     return walk
+
+
+def _losses(problem: Problem, loss: Loss, thetas: Floats) -> Floats:
+    losses = total_losses(problem.matrix, problem.labels, problem.weights, thetas, loss)
+    if not np.isfinite(losses).all():
+        raise ValueError(OVERFLOWED)
+    return losses
+
+
+def _measure(problem: Problem, loss: Loss, thetas: Floats, walk: Walk, keep_best: bool) -> None:
+    losses = _losses(problem, loss, thetas)
+    if walk.converged:  # The sweep itself has shown this, and another order of sums might not.
+        losses[-1] = 0
+    for theta, value in zip(thetas, losses.tolist(), strict=True):
+        walk.losses.append(value)
+        if keep_best and value <= walk.lowest_loss:
+            walk.best, walk.lowest_loss = theta, value
 
 
 class _Sweeper:
@@ -127,7 +157,8 @@ class _Sweeper:
             pieces = (visit for piece in pieces for visit in piece[:, None])
         wrong = 0
         for position, visits in enumerate(pieces):
-            count, signed_score = runner(self.loop, problem.small, visits.size)(
+            run = runner(self.loop, problem.small, visits.size * len(walk.theta))
+            count, signed_score = run(
                 self.rows,
                 problem.labels,
                 problem.weights,
@@ -148,23 +179,7 @@ class _Sweeper:
         return wrong
 
 
-def errors(problem: Problem, theta: Floats) -> float:
-    """The total weight of the rows that θ predicts wrongly."""
-    predicted = winners(_scores(problem, theta), max(len(theta), 2), "joint")
-    return float(problem.weights @ (predicted != problem.labels))
-
-
-def hinge_loss(problem: Problem, theta: Floats) -> float:
-    """Σ weight × max(0, 1 - signed score)."""
-    scores = _scores(problem, theta)
-    if len(theta) == 1:
-        signed = (2 * problem.labels - 1) * scores[:, 0]
-    else:
-        own = np.arange(len(scores)), problem.labels
-        signed, scores[own] = scores[own], -np.inf
-        signed -= scores.max(axis=1)
-    return float(problem.weights @ np.maximum(0, 1 - signed))
-
-
-def _scores(problem: Problem, theta: Floats) -> Floats:
-    return np.column_stack([problem.matrix.times(plane) for plane in theta])
+def squared_radius(X: Features, workers: Workers = SERIAL) -> float:
+    """R² = max ‖x‖² + 1."""
+    chunks = row_chunks(X.shape[0], X.size)
+    return float(max(workers.map(lambda chunk: row_squares(X[chunk]).max(), chunks))) + 1

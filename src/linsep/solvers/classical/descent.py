@@ -59,7 +59,7 @@ def descend(
         while not converged and budget.spend():
             theta = step(theta, gradient)
             error, gradient = objective.at(theta)
-            before, value = value, error + ridge * theta[:-1] @ theta[:-1]
+            before, value = value, error + ridge * float(theta[:-1] @ theta[:-1])
             rose = must_fall and value > before + ROUNDING_RISE * start
             if rose or not np.isfinite(value) or (budget.exhausted and value > DIVERGED * start):
                 raise ValueError(

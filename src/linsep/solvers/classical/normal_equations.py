@@ -4,13 +4,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse.linalg import LinearOperator, cg
 
 from linsep.matrix.base import Matrix
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
-from linsep.solvers.classical.columns import centred_values, column_squares
+from linsep.solvers.classical.conjugate_gradients import ConjugateGradients
 from linsep.solvers.classical.scatter import Scatter
 from linsep.solvers.classical.whitening import Whitening, whiten
 
@@ -18,15 +17,10 @@ Ridge = float | Literal["auto"]
 
 # Sparse data with more rows and more columns than this is solved by conjugate gradients.
 MOST_FACTORED = 3000
-# The "auto" ridge, as a share of the least scatter that is not 0.
+# Under the "auto" ridge, the other directions have this share of a flat one's say in the scores.
 TINY_SHARE = 1e-8
 # b has a part along a flat direction only if that exceeds the direction's noise by this factor.
 CLEAR_OF_NOISE = 100
-# Conjugate gradients cannot find the rank. Their "auto" ridge is this share of a typical column's
-# squares, and they stop at this relative residual, or after this many steps.
-ITERATIVE_SHARE = 1e-4
-ITERATIVE_TOLERANCE = 1e-10
-MOST_STEPS = 10_000
 
 
 class Solved(NamedTuple):
@@ -42,31 +36,44 @@ def can_factor(matrix: Matrix) -> bool:
 
 
 def solve_normal_equations(scatter: Scatter, b: Floats, ridge: Ridge, budget: Budget) -> Solved:
-    """A ridge of 0 gives the pseudo-inverse. "auto" is 0 if S is regular, and otherwise tiny.
+    """A ridge of 0 gives the pseudo-inverse. "auto" is the limit of a vanishing ridge.
 
     Each row of b must be scaled so that b bᵀ is at most the total scatter of the rows.
     """
     if not can_factor(scatter.matrix):
-        return _iterate(scatter, b, ridge, budget)
+        solver = ConjugateGradients(scatter, None if ridge == "auto" else ridge, budget)
+        rows, converged = zip(*scatter.matrix.workers.map(solver.solve, b), strict=True)
+        return Solved(np.array(rows), solver.ridge, all(converged))
     budget.report("factoring the scatter")
     whitening = whiten(scatter, 0 if ridge == "auto" else ridge)
     spread = whitening.spread
-    if ridge == "auto":
-        singular = spread.shape[1] < len(spread)
-        ridge = TINY_SHARE * whitening.least_scatter if singular else 0.0
-    if not whitening.flat.size:
-        return Solved(b @ spread @ spread.T, ridge)
-
-    # Along flat directions w is b / ridge, and across them the ridge is too small to matter.
     flat_basis, flat_b = _flat_part(whitening, b)
-    w = (b - flat_b) @ spread @ spread.T
+    whitened = (b - flat_b) @ spread
+    w = whitened @ spread.T
     w -= w @ flat_basis @ flat_basis.T
+    if ridge == "auto":
+        ridge = _deciding_ridge(flat_b, whitened)
     return Solved(w + flat_b / ridge if ridge else w, ridge)
+
+
+def _deciding_ridge(flat_b: Floats, whitened: Floats) -> float:
+    """As a ridge vanishes, w tends to S⁺b plus b / ridge along the flat directions.
+
+    So the ridge goes on those directions alone. It is small enough for them to decide, and no
+    smaller, or their rounding would drown the other directions where they tie.
+    """
+    if not flat_b.any():
+        return 0.0
+    sizes = scipy.linalg.svdvals(flat_b)
+    least = sizes[sizes > TINY_SHARE * sizes[0]][-1]
+    return float(TINY_SHARE * least**2 / max(1, np.vdot(whitened, whitened)))
 
 
 def _flat_part(whitening: Whitening, b: Floats) -> tuple[Floats, Floats]:
     """An orthonormal basis of the flat directions, and b's projection on them, less its noise."""
     flat = whitening.flat
+    if not flat.size:
+        return flat, np.zeros_like(b)
     along = b @ flat
     along *= (along**2).max(axis=0) > CLEAR_OF_NOISE * (whitening.noise @ flat**2)
     # With pivoting, and its largest rows first, QR is accurate in every row whatever its units.
@@ -75,33 +82,3 @@ def _flat_part(whitening: Whitening, b: Floats) -> tuple[Floats, Floats]:
     basis[order], triangle, pivots = scipy.linalg.qr(flat[order], mode="economic", pivoting=True)
     coordinates = scipy.linalg.solve_triangular(triangle, along.T[pivots], trans="T")
     return basis, (basis @ coordinates).T
-
-
-def _iterate(scatter: Scatter, b: Floats, ridge: Ridge, budget: Budget) -> Solved:
-    """Conjugate gradients. From 0 they stay in the range of S, so they find the shortest w."""
-    matrix, size = scatter.matrix, b.shape[1]
-    squares = column_squares(centred_values(matrix), scatter.weights)
-    if ridge == "auto":
-        ridge = ITERATIVE_SHARE * float(np.median(squares[squares > 0])) if squares.any() else 1.0
-    shift = float(ridge)
-
-    def times(v: Floats) -> Floats:
-        if not budget.spend():
-            raise InterruptedError  # Another thread has failed or met Ctrl-C, and reports that.
-        budget.report("conjugate gradients")
-        return scatter.times(v) + shift * v
-
-    def solve(right: Floats) -> tuple[Floats, bool]:
-        operator = LinearOperator((size, size), times, dtype=np.float64)
-        w, failed = cg(operator, right, rtol=ITERATIVE_TOLERANCE, maxiter=MOST_STEPS)
-        return w, not failed
-
-    def solve_row(right: Floats) -> tuple[Floats, bool]:
-        in_range = True
-        if not shift and scatter.totals.size > 1:  # Only then can b leave the range of S.
-            right, in_range = solve(scatter.times(right))
-        w, converged = solve(right)
-        return w, converged and in_range
-
-    rows, converged = zip(*matrix.workers.map(solve_row, b), strict=True)
-    return Solved(np.array(rows), shift, all(converged))

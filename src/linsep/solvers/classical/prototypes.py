@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import Features, Floats
 from linsep.runtime.budget import Budget
-from linsep.solvers.classical.columns import centred_values, in_user_units, row_squares
+from linsep.solvers.classical.columns import centred_values, check_range, in_user_units, row_squares
 
 # Lloyd's steps usually end long before this. If they do not, the prototypes are still usable.
 MOST_STEPS = 300
@@ -38,6 +38,7 @@ def k_means(
 ) -> Floats:
     """Lloyd's method from a k-means++ start. With too few distinct rows, prototypes repeat."""
     values = centred_values(matrix)
+    check_range(values)
     means = _spread_out(values, weights, count, rng, budget)
     rows, owners = np.arange(matrix.n_rows), np.full(matrix.n_rows, -1)
     while budget.steps < MOST_STEPS and budget.spend():

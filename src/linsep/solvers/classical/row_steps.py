@@ -3,6 +3,8 @@
 Each step has a NumPy form for the interpreter, and a dense and a sparse one for compiled sweeps.
 All three round alike, from the first column to the bias. Rounding decides the ties that decimal
 data is full of, so this is what makes the path of θ independent of the storage.
+
+Numba caches these steps inside the loops of sweeps.py: touch that file after changing this one.
 """
 
 from typing import Any
@@ -43,9 +45,9 @@ def add(rows: Rows, i: int, factor: float, theta: Floats) -> None:
     theta += factor * rows[i]
 
 
-def surely_above(rows: Rows, i: int, theta: Floats, sign: float, threshold: float) -> bool:
-    """True only if sign × `score` exceeds the threshold. It says no where it would save no time."""
-    return False
+def rough_score(rows: Rows, i: int, theta: Floats) -> tuple[float, float]:
+    """θ·z_i by the quickest means, and a bound on how far that lies from `score`."""
+    return score(rows, i, theta), 0.0
 
 
 @overload(score, strict=False)
@@ -83,14 +85,17 @@ def _compiled_add(rows: Any, i: Any, factor: Any, theta: Any) -> Any:
 
 
 # A sum in any order is several times quicker, and lies within width·ε·|θ|·|z| of the ordered one.
-@overload(surely_above, strict=False, jit_options={"fastmath": {"reassoc", "contract"}})
-def _compiled_surely_above(rows: Any, i: Any, theta: Any, sign: Any, threshold: Any) -> Any:
-    def dense(rows: Floats, i: int, theta: Floats, sign: float, threshold: float) -> Any:
+@overload(rough_score, strict=False, jit_options={"fastmath": {"reassoc", "contract"}})
+def _compiled_rough_score(rows: Any, i: Any, theta: Any) -> Any:
+    def dense(rows: Floats, i: int, theta: Floats) -> Any:
         total, magnitude = theta[-1], abs(theta[-1])
         for j in range(theta.size - 1):
             term = rows[i, j] * theta[j]
             total += term
             magnitude += abs(term)
-        return sign * total > threshold + 2 * theta.size * EPSILON * magnitude + UNDERFLOW
+        return total, 2 * theta.size * EPSILON * magnitude + UNDERFLOW
 
-    return dense if isinstance(rows, types.Array) else lambda rows, i, theta, sign, threshold: False
+    def sparse(rows: Arrays, i: int, theta: Floats) -> Any:
+        return 0.0, np.inf  # No order is quicker, so leave it all to `score`.
+
+    return dense if isinstance(rows, types.Array) else sparse

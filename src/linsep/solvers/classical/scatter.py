@@ -4,10 +4,7 @@ import numpy as np
 
 from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import Floats, Ints
-from linsep.solvers.classical.columns import OUT_OF_RANGE
-
-# A sum of squares below this has lost digits to underflow.
-SMALLEST_SQUARE = 1e-280
+from linsep.solvers.classical.columns import OUT_OF_RANGE, SMALLEST, check_range
 
 
 def group_means(matrix: Matrix, weights: Floats, groups: Ints) -> tuple[Floats, Floats]:
@@ -17,7 +14,9 @@ def group_means(matrix: Matrix, weights: Floats, groups: Ints) -> tuple[Floats, 
         return matrix.transpose_times(weights * (groups == group))
 
     sums = np.array([total(group) for group in range(groups.max() + 1)])
-    return sums[:, -1], sums[:, :-1] / sums[:, -1:]
+    means = sums[:, :-1] / sums[:, -1:]
+    check_range(means)
+    return sums[:, -1], means
 
 
 class Scatter:
@@ -35,7 +34,7 @@ class Scatter:
         """S from one Gram matrix, and that matrix's diagonal, which sets the size of S's errors."""
         gram = self.matrix.gram(self.weights)[:-1, :-1]
         squares = gram.diagonal()
-        underflowed = (squares < SMALLEST_SQUARE) & self.means.any(axis=0)
+        underflowed = (squares < SMALLEST**2) & self.means.any(axis=0)
         if underflowed.any() or not np.isfinite(squares).all():
             raise ValueError(OUT_OF_RANGE)
         return gram - (self.totals * self.means.T) @ self.means, squares
@@ -44,7 +43,10 @@ class Scatter:
         """v·(x - m) for each row."""
         return self.matrix.times(np.append(v, 0)) - (self.means @ v)[self.groups]
 
+    def deviation_sum(self, u: Floats) -> Floats:
+        """Σ u (x - m)."""
+        return self.matrix.transpose_times(u)[:-1] - np.bincount(self.groups, u) @ self.means
+
     def times(self, v: Floats) -> Floats:
         """S v, by two passes over the rows. It keeps the digits that forming S would lose."""
-        u = self.weights * self.deviations(v)
-        return self.matrix.transpose_times(u)[:-1] - np.bincount(self.groups, u) @ self.means
+        return self.deviation_sum(self.weights * self.deviations(v))

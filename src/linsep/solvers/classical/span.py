@@ -12,7 +12,8 @@ import scipy.sparse as sp
 from linsep.matrix.base import Matrix
 from linsep.matrix.dense import DenseMatrix
 from linsep.runtime.arrays import Features, Floats
-from linsep.solvers.classical.columns import centred_values, column_squares
+from linsep.runtime.workers import Workers
+from linsep.solvers.classical.columns import centred_values, check_range, column_squares
 from linsep.solvers.classical.normal_equations import can_factor
 from linsep.solvers.classical.whitening import split_directions
 
@@ -21,6 +22,8 @@ from linsep.solvers.classical.whitening import split_directions
 BAND_BITS = 16
 # A row adds nothing to the span if the others explain all but this share of its squares.
 SPANNED_SHARE = 1e-11
+# Enough rows for BLAS to multiply at full speed.
+BLOCK_ROWS = 128
 
 Lift = Callable[[Floats], Floats]
 
@@ -31,11 +34,14 @@ def narrowed(matrix: Matrix) -> tuple[Matrix, Lift]:
     if n_rows >= n_columns or not can_factor(matrix):
         return matrix, lambda w: w
     values = centred_values(matrix)
-    squares = column_squares(values, np.ones(n_rows))
+    check_range(values)
+    squares = column_squares(matrix, np.ones(n_rows))
     bands = (np.frexp(squares.max())[1] - np.frexp(squares)[1]) // BAND_BITS
     bands[squares == 0] = 0
     members = [np.flatnonzero(bands == band) for band in np.unique(bands)]
-    blocks, lifts = zip(*(_rotated(values[:, columns]) for columns in members), strict=True)
+    blocks, lifts = zip(
+        *(_rotated(values[:, columns], matrix.workers) for columns in members), strict=True
+    )
     edges = np.cumsum([block.shape[1] for block in blocks])
 
     def lift(w: Floats) -> Floats:
@@ -48,14 +54,22 @@ def narrowed(matrix: Matrix) -> tuple[Matrix, Lift]:
     return DenseMatrix(array, np.zeros(edges[-1]), 1, matrix.workers), lift
 
 
-def _rotated(values: Features) -> tuple[Floats, Lift]:
+def _rotated(values: Features, workers: Workers) -> tuple[Floats, Lift]:
     """With K = V Vᵀ and Wᵀ K W = I, the columns of Vᵀ W are an orthonormal basis of V's rows."""
     if values.shape[1] <= values.shape[0]:
         return _dense(values), lambda w: w
-    products = _dense(values @ values.T)
+    products = _product(values, values.T.tocsr() if sp.issparse(values) else values.T, workers)
     lengths = products.diagonal()
     whitener = split_directions(products, np.where(lengths > 0, SPANNED_SHARE * lengths, 1)).spread
-    return products @ whitener, lambda w: w @ whitener.T @ values
+    if not whitener.size:  # Every value is 0. One column of zeros stands for them.
+        whitener = np.zeros((len(products), 1))
+    return _product(products, whitener, workers), lambda w: w @ whitener.T @ values
+
+
+def _product(left: Features, right: Features, workers: Workers) -> Floats:
+    """In blocks of rows, so that all threads help and Ctrl-C need not wait for the whole."""
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, left.shape[0], BLOCK_ROWS)]
+    return np.vstack(workers.map(lambda rows: _dense(left[rows] @ right), blocks))
 
 
 def _dense(values: Features) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import EPSILON, Floats
-from linsep.solvers.classical.columns import centred_values, column_squares
+from linsep.solvers.classical.columns import check_range, column_squares
 
 # From θ and the gradient there to the next θ.
 Step = Callable[[Floats, Floats], Floats]
@@ -19,7 +19,8 @@ class SquaredError:
         self.matrix, self.goals, self.weights, self.ridge = matrix, goals, weights, ridge
         sums = matrix.transpose_times(weights)
         self.total, self.mean = sums[-1], sums[:-1] / sums[-1]
-        squares = column_squares(centred_values(matrix), weights)
+        check_range(self.mean)
+        squares = column_squares(matrix, weights)
         scatter = np.maximum(squares - self.total * self.mean**2, EPSILON * squares) + ridge
         self.spread = np.sqrt(np.where(scatter > 0, scatter / self.total, 1))
 

@@ -12,7 +12,7 @@ from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.budget import Budget
 from linsep.runtime.kernels import kernel
-from linsep.solvers.classical.row_steps import Rows, add, score, surely_above
+from linsep.solvers.classical.row_steps import Rows, add, rough_score, score
 
 # Python makes this many visits in about the time that it takes to compile a loop,
 VISITS_TO_COMPILE = 1_000_000
@@ -72,9 +72,10 @@ def correct_two_class(
     for k in range(visits.size):
         i = visits[k]
         sign = 1.0 if labels[i] else -1.0
-        if not exact and surely_above(rows, i, plane, sign, threshold):
-            continue
-        signed = sign * score(rows, i, plane)
+        rough, doubt = rough_score(rows, i, plane)
+        signed = sign * rough
+        if exact or not abs(signed - threshold) > doubt:
+            signed = sign * score(rows, i, plane)
         if not signed > threshold:  # A NaN must not pass for a clean visit.
             step = sign * rates[updates] * weights[i]
             add(rows, i, step, moved[0])

@@ -36,7 +36,6 @@ class Whitening(NamedTuple):
     spread: Floats
     flat: Floats
     noise: Floats  # For each column, the scatter that cannot be told from none.
-    least_scatter: float  # A lower bound on any column's squares and any scatter that is not flat.
 
 
 def split_directions(A: Floats, floor: Floats) -> Directions:
@@ -71,8 +70,7 @@ def whiten(scatter: Scatter, ridge: float) -> Whitening:
     # of a tiny column could outweigh the columns that are really involved.
     shares = flat**2 * squares[:, None]
     flat[shares < FLAT_SHARE * shares.max(axis=0, initial=0)] = 0
-    least = 1 / max(np.vdot(spread, spread), 1 / squares[used].min(initial=np.inf))
-    return Whitening(spread, flat, noise, float(least))
+    return Whitening(spread, flat, noise)
 
 
 def _on_all(part: Floats, used: Ints, n_columns: int) -> Floats:
@@ -91,7 +89,8 @@ def _all_flat(scatter: Scatter, ridge: float, doubtful: Floats, noise: Floats) -
 def _measure_again(scatter: Scatter, ridge: float, first: Directions, noise: Floats) -> Directions:
     """Make the doubtful directions S-orthogonal to the trusted ones, and split them in turn."""
     trusted, doubtful = first
-    images = np.column_stack([scatter.times(v) + ridge * v for v in doubtful.T])
+    images = np.column_stack(scatter.matrix.workers.map(scatter.times, doubtful.T))
+    images += ridge * doubtful
     overlap = trusted.T @ images
     remaining = doubtful.T @ images - overlap.T @ overlap
     doubtful = doubtful - trusted @ overlap

@@ -1,0 +1,103 @@
+"""The bound (R/γ)² on the perceptron's updates."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.certificates.separation.result import Separability
+from linsep.estimators.base import LinearClassifier
+from linsep.estimators.hard_margin import HardMarginSVM
+from linsep.geometry import Hyperplane
+from linsep.inputs.features import check_features
+from linsep.inputs.training_set import check_labels, training_set
+from linsep.runtime.arrays import Features, Floats
+from linsep.solvers.classical.correction import squared_radius
+
+
+@dataclass(frozen=True)
+class MistakeBound:
+    """With z = (x, 1): `radius` is R = max ‖z‖, and `margin` is γ = min y θ·z / ‖θ‖."""
+
+    radius: float
+    margin: float
+    bound: float
+
+
+def mistake_bound(X: Any, y: Any, separator: Any = None) -> MistakeBound:
+    """The most updates that the single-row perceptron can make, in any order of the rows.
+
+    It holds for a constant learning rate and rows of equal weight.
+
+    Parameters
+    ----------
+    X, y : Rows of two classes, of which the later in sorted order is +1; or rows all -1 or all +1.
+    separator : A `Hyperplane`, d + 1 numbers with the bias last, a fitted two-class model or the
+        result of `separability`. It must put every row strictly on its own side. None finds the
+        one with the lowest bound, or raises `NotSeparableError` if there is no separator.
+
+    Examples
+    --------
+    >>> mistake_bound([[1, 0], [0, 1], [1, 1]], [1, -1, 1], separator=[2, -1, 0]).bound
+    15.0
+    """
+    X = check_features(X)
+    y = check_labels(y, X.shape[0])
+    signs = _signs(X, y)
+    plane = _best_separator(X, y, signs) if separator is None else _as_plane(separator, X.shape[1])
+    signed_scores = signs * plane.decision_function(X)
+    worst = int(signed_scores.argmin())
+    if not signed_scores[worst] > 0:
+        raise ValueError(
+            f"The separator gives row {worst} (counted from 0) a signed score of "
+            f"{signed_scores[worst] + 0:.6g}. The bound needs every one above 0."
+        )
+    theta, squared = np.append(plane.w, plane.b) / signed_scores[worst], squared_radius(X)
+    inverse_square = float(theta @ theta)
+    return MistakeBound(math.sqrt(squared), inverse_square**-0.5, squared * inverse_square)
+
+
+def _signs(X: Features, y: np.ndarray) -> Floats:
+    if y[0] in (-1, 1) and (y == y[0]).all():
+        return y.astype(np.float64)
+    training = training_set(X, y)
+    if training.classes.size > 2:
+        raise ValueError(
+            f"The bound is for two classes, but y has {training.classes.size}. "
+            "Pass y == label for one class against the rest."
+        )
+    return 2.0 * training.labels - 1
+
+
+def _best_separator(X: Features, y: np.ndarray, signs: Floats) -> Hyperplane:
+    """The shortest θ with every signed score at least 1."""
+    if signs.min() < signs.max():
+        return HardMarginSVM(penalize_intercept=True).fit(X, y).hyperplanes_[0]
+    # With one class, θ is the w that parts the points (x, 1) from their mirror images.
+    ones = np.ones((signs.size, 1))
+    points = sp.hstack([X, ones]) if sp.issparse(X) else np.hstack([X, ones])
+    both = (sp.vstack if sp.issparse(X) else np.vstack)([points, -points])
+    theta = HardMarginSVM().fit(both, np.append(signs, -signs)).coef_[0]
+    return Hyperplane(theta[:-1], theta[-1])
+
+
+def _as_plane(separator: Any, n_columns: int) -> Hyperplane:
+    if isinstance(separator, Hyperplane):
+        return separator
+    if isinstance(separator, LinearClassifier):
+        if len(getattr(separator, "coef_", ())) != 1:
+            raise ValueError("A model can be the separator only once it is fitted, with one plane.")
+        return separator.hyperplanes_[0]
+    if isinstance(separator, Separability):
+        if not separator.separable or separator.hyperplane is None:
+            raise ValueError(f"This result holds no separator in floats. It says {separator}.")
+        return separator.hyperplane
+    theta = np.asarray(separator, dtype=np.float64)
+    if theta.shape != (n_columns + 1,):
+        raise ValueError(
+            f"separator has shape {theta.shape}, but needs {n_columns + 1} numbers: one for each "
+            "column, and then the bias."
+        )
+    return Hyperplane(theta[:-1], theta[-1])
