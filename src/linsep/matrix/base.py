@@ -54,6 +54,11 @@ class Matrix(ABC):
         """Σ weights_i z_ij², for each column j and each line of weights."""
         return self._sum_blocks(lambda rows, block: weights[..., rows] @ np.square(block))
 
+    def squares_times(self, weights: Floats) -> Floats:
+        """Σ weights_j z_ij², for each row i."""
+        blocks = self._blocks(slice(0, self.n_rows))
+        return np.concatenate([np.square(block) @ weights for _, block in blocks])
+
     def compact(self) -> "Matrix":
         """The same rows, in the storage that is quickest over many passes."""
         return self

@@ -25,11 +25,7 @@ class SparseMatrix(Matrix):
     def __init__(self, centred: Sparse, centre: Floats, constant: float, workers: Workers) -> None:
         super().__init__(centred.shape[0], centre, constant, workers)
         self.centred = centred
-        self.arrays: Arrays = (
-            _read_only(centred.indptr.astype(np.uint64)),
-            _read_only(centred.indices.astype(np.int32, copy=False).view(np.uint32)),
-            _read_only(centred.data),
-        )
+        self.arrays = _arrays(centred)
         work = ENTRY_COST * centred.nnz
         self._chunks = row_chunks(self.n_rows, work)
         # Each chunk of Zᵀu fills a whole row of sums, which must not cost more than its entries.
@@ -39,6 +35,14 @@ class SparseMatrix(Matrix):
     @property
     def n_stored(self) -> int:
         return int(self.centred.nnz) + self.n_rows
+
+    @cached_property
+    def by_column(self) -> Arrays:
+        """The columns of Z in compressed form, the constant included."""
+        X, n = self.centred.tocsc(), self.n_rows
+        data = np.append(X.data, np.full(n, self.constant))
+        indices = np.append(X.indices, np.arange(n, dtype=X.indices.dtype))
+        return _arrays(sp.csc_array((data, indices, np.append(X.indptr, data.size))))
 
     @cached_property
     def squared(self) -> "SparseMatrix":
@@ -79,6 +83,9 @@ class SparseMatrix(Matrix):
 
     def gram_diagonal(self, weights: Floats) -> Floats:
         return self.squared.transpose_times(weights)
+
+    def squares_times(self, weights: Floats) -> Floats:
+        return self.squared.times(weights)
 
     def gram(self, weights: Floats) -> Floats:
         row_work = ENTRY_COST * (self.n_stored / max(self.n_rows, 1)) ** 2 / 2
@@ -128,6 +135,14 @@ class SparseMatrix(Matrix):
         # The centring, the product, two for Kahan's sum, and the sum over the chunks.
         roundings = 2 + 2 + len(self._wide_chunks)
         return enclose_column_sums(total.copy(), magnitude, roundings, self.n_rows)
+
+
+def _arrays(compressed: Sparse) -> Arrays:
+    return (
+        _read_only(compressed.indptr.astype(np.uint64)),
+        _read_only(compressed.indices.astype(np.int32, copy=False).view(np.uint32)),
+        _read_only(compressed.data),
+    )
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

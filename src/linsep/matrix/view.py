@@ -50,6 +50,14 @@ class DenseView(Matrix):
 
         return add_up(self.workers.map(part, self._chunks))
 
+    def squares_times(self, weights: Floats) -> Floats:
+        sums, w = np.empty(self.n_rows), np.array(weights[:-1])
+        self.workers.map(
+            lambda c: _squares_times(self.X, c.start, c.stop, self.centre, w, sums), self._chunks
+        )
+        sums += self.constant * weights[-1]
+        return sums
+
     def gram(self, weights: Floats) -> Floats:
         if not self.mostly_centre:
             return blocked_gram(self, weights)
@@ -121,7 +129,19 @@ def _times(
         scores[i] = score + b
 
 
-# The same in strict arithmetic, with magnitude_i = |x_i - centre|·|w| + |b|
+# sums_i = (x_i - centre)²·w
+@fast_kernel
+def _squares_times(
+    X: Features, start: int, stop: int, centre: Floats, w: Floats, sums: Floats
+) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        total = 0.0
+        for j in range(X.shape[1]):
+            total += (X[i, j] - centre[j]) ** 2 * w[j]
+        sums[i] = total
+
+
+# The scores in strict arithmetic, with magnitude_i = |x_i - centre|·|w| + |b|
 @kernel
 def _strict_times(
     X: Features,

@@ -42,10 +42,14 @@ def _with_settled_intercept(objective: Objective, theta: Floats, dual: Floats) -
     if not isinstance(objective, BinaryObjective):
         centre = objective.matrix.centre
         theta[:, -1] -= np.mean(theta[:, -1] - theta[:, :-1] @ centre)
-    elif objective.loss is HINGE and np.isfinite(objective.caps[0]):
-        if np.abs(dual / objective.caps - 0.5).min() > 0.5 - CLEARLY_INSIDE:
-            theta[-1] += _best_shift(objective, objective.matrix.times(theta))
+    elif objective.loss is HINGE and not _pins_intercept(dual, objective.caps):
+        theta[-1] += _best_shift(objective, objective.matrix.times(theta))
     return theta
+
+
+def _pins_intercept(alpha: Floats, caps: Floats) -> bool:
+    """A hard margin always has rows on it."""
+    return bool(np.isinf(caps[0]) or np.abs(alpha / caps - 0.5).min() < 0.5 - CLEARLY_INSIDE)
 
 
 def _best_shift(objective: BinaryObjective, scores: Floats) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from linsep.certificates.losses import HINGE
 from linsep.solvers.interior.method import InteriorPoint, interior_point
-from linsep.solvers.newton.method import Newton
+from linsep.solvers.newton.method import MOST_STEPS, Newton
 from linsep.solvers.newton.solver import newton, origin
 from linsep.solvers.request import Candidate, Objective, Request
 
@@ -19,6 +19,7 @@ POLISH_SOFTNESS = 1e-4
 # The error in θ is about the square root of the gap, so the last rounds aim far below ε.
 EXACT_GAP = 1e-15
 EXTRA_ROUNDS = 2
+POLISH_STEPS = 30
 
 
 def polished(objective: Objective, request: Request) -> Iterator[Candidate]:
@@ -28,7 +29,7 @@ def polished(objective: Objective, request: Request) -> Iterator[Candidate]:
         start = _close_to_optimum(objective, request)
         softness = POLISH_SOFTNESS / (np.abs(start.pull) / objective.caps).max()
     method = Newton(objective, start, softness, request.budget, exact=True)
-    rounds = method.rounds()
+    rounds = method.rounds(POLISH_STEPS if objective.loss is HINGE else MOST_STEPS)
     if any(guess <= EXACT_GAP for guess in rounds):
         list(islice(rounds, EXTRA_ROUNDS))
     if objective.loss is HINGE:

@@ -36,7 +36,7 @@ LEAST_CURVATURE = 1e-10
 # is as large as FAR, the objective can be falling fast although the guess is not.
 PATIENCE = 6
 FAR = 1e-3
-MOST_ROUNDS = 200
+MOST_STEPS = 600
 
 
 class Held(NamedTuple):
@@ -77,13 +77,23 @@ class Newton:
             theta = np.where(self._l1.at(theta).curvature * self._penalised > 0, 0.0, theta)
         return Candidate(theta, self.pull, "newton")
 
-    def rounds(self) -> Iterator[float]:
+    @property
+    def n_curved(self) -> int:
+        return int(np.count_nonzero(self._rows.curvature != 0))
+
+    @property
+    def has_run_away(self) -> bool:
+        """The held rows count as a linear loss. If that is below 0, they were held wrongly."""
+        return bool(self.held.mass and self.held.mass < np.vdot(self.held.force, self.theta))
+
+    def rounds(self, most_steps: int = MOST_STEPS) -> Iterator[float]:
         """Minimise, and yield a guess at the relative gap that is blind to the columns' scales."""
         best, idle = math.inf, 0
-        for _ in range(MOST_ROUNDS):
+        while most_steps > 0:
             steps, left = self._minimise()
+            most_steps -= steps
             slack = sum(kink.slack(at, local.pull) for kink, at, local in self._kinks())
-            guess = (slack + left) / self._size()
+            guess = (slack + left) / self.size
             if not math.isfinite(guess):
                 return
             self.budget.report(f"gap about {min(guess, 1):.0e}")
@@ -103,8 +113,10 @@ class Newton:
                 break
             decrement, left = self._step()
             travel = sum(kink.travel(local.pull) for kink, _, local in self._kinks())
-            settled = left <= 1e-6 * decrement or decrement <= 1e-16 * self._size()
+            settled = left <= 1e-6 * decrement or decrement <= 1e-16 * self.size
             if not self._kinks() or settled or not decrement > INNER_ACCURACY * travel:
+                return steps, left
+            if self.has_run_away:
                 return steps, left
         return MOST_INNER_STEPS, left
 
@@ -151,7 +163,8 @@ class Newton:
         kinks = [(self._loss, self.scores, self._rows)] if isinstance(self._loss, Kink) else []
         return kinks + ([(self._l1, self.theta, self._l1.at(self.theta))] if self._l1 else [])
 
-    def _size(self) -> float:
+    @property
+    def size(self) -> float:
         """Σα / 2, which at the optimum is at most the objective, and seldom far below it."""
         return (np.abs(self._rows.pull).sum() / self.theta.ndim + self.held.mass) / 2 + UNDERFLOW
 

@@ -15,14 +15,17 @@ WARM_SOFTNESS = 0.1
 
 
 def newton(objective: Objective, request: Request) -> Iterator[Candidate]:
-    method = start_newton(objective, request)
+    return newton_candidates(_started(objective, request), request.tol)
+
+
+def newton_candidates(method: Newton, tol: float) -> Iterator[Candidate]:
     for guess in method.rounds():
-        if guess <= request.tol:
+        if guess <= tol:
             yield method.candidate
     yield method.candidate
 
 
-def start_newton(objective: Objective, request: Request) -> Newton:
+def _started(objective: Objective, request: Request) -> Newton:
     if request.start is not None:
         return Newton(objective, request.start, WARM_SOFTNESS, request.budget)
     softness = 1.0

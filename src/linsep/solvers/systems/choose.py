@@ -1,6 +1,7 @@
 """Which way to solve the Newton system."""
 
 import math
+from typing import cast
 
 from linsep.certificates.losses import HINGE, LOGISTIC
 from linsep.matrix.sparse import SparseMatrix
@@ -25,9 +26,9 @@ def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> 
     matrix, l1_ratio = objective.matrix, objective.penalty.l1_ratio
     unknowns, joint = math.prod(objective.plane_shape), len(objective.plane_shape) == 2
     is_wide = isinstance(matrix, SparseMatrix) and matrix.width > NARROW
-    if isinstance(matrix, SparseMatrix) and is_wide and l1_ratio < 1:
-        if objective.loss is HINGE or matrix.width > matrix.n_rows:
-            return RowSpace(matrix, budget)
+    few_curved_rows = objective.loss is HINGE or matrix.width > matrix.n_rows
+    if is_wide and few_curved_rows and l1_ratio < 1:
+        return RowSpace(cast(SparseMatrix, matrix), budget)
     costly = joint and objective.loss is LOGISTIC and matrix.n_rows * unknowns**2 > SOFTMAX_WORK
     if unknowns > MOST_FACTORED or (objective.loss is not HINGE and is_wide) or costly:
         return ColumnSpace(matrix, budget, sums_to_zero=joint and not l1_ratio)

@@ -31,9 +31,7 @@ class RowSpace:
         self._rows = curved_rows(curvature)
         self._band = self.matrix.take(self._rows)
         self._curvature = curvature[..., self._rows]
-        self._give = np.divide(
-            1, self._curvature, where=self._curvature > 0, out=0 * self._curvature
-        )
+        self._give = 1 / np.where(self._curvature > 0, self._curvature, np.inf)
         self._inverse = 1 / diagonal
         if self._rows.size:
             self._prepare_preconditioner(diagonal)
@@ -65,14 +63,13 @@ class RowSpace:
         return change
 
     def _prepare_preconditioner(self, diagonal: Floats) -> None:
-        squared = self._band.squared
         light = np.atleast_2d(self._inverse).max(axis=0)
-        weight = (squared.transpose_times(np.ones(self._rows.size)) * light)[:-1]
+        weight = (self._band.gram_diagonal(np.ones(self._rows.size)) * light)[:-1]
         count = min(HEAVY_UNKNOWNS * light.size // diagonal.size, self._rows.size // 4, weight.size)
         heavy = np.sort(np.argpartition(-weight, max(count - 1, 0))[:count])
         exact = np.append(heavy, -1)
         light[exact] = 0
-        self._eased = self._curvature / (1 + self._curvature * squared.times(light))
+        self._eased = self._curvature / (1 + self._curvature * self._band.squares_times(light))
         least = INTERCEPT_DAMPING * self._eased.sum(axis=-1)
         self._inverse[..., -1] = 1 / np.maximum(diagonal[..., -1], least)
         self._heavy = Cholesky(self._band.take_columns(heavy))

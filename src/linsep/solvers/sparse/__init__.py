@@ -1,0 +1,1 @@
+"""Coordinate descent, for wide sparse data such as text."""

@@ -1,0 +1,113 @@
+"""Which rows of a tall hinge problem are being solved for, and what the others add up to."""
+
+import numpy as np
+
+from linsep.certificates.binary import BinaryObjective
+from linsep.runtime.arrays import Floats, Ints, Mask
+from linsep.solvers.newton.method import Held
+from linsep.solvers.request import Candidate
+
+# Rows this close to the margin are the ones that fix the plane.
+INFORMATIVE = 0.5
+# A quantile is read from about this many of the rows below it.
+QUANTILE_ROWS = 500
+
+
+class WorkingSet:
+    """Nearness to the margin is measured against how far a row's score may yet move.
+
+    That doubt is Σ_j z_ij² / G_j, where G_j sums column j's squares over the rows near the margin.
+    So the rows of a rare category, whose weight a sample says little about, are taken early.
+    """
+
+    def __init__(self, objective: BinaryObjective, theta: Floats, sample: BinaryObjective) -> None:
+        self.objective, self.theta = objective, theta
+        near = np.abs(sample.signs - sample.matrix.times(theta)) < INFORMATIVE
+        evidence = sample.matrix.gram_diagonal(near * sample.caps)
+        self._doubt = objective.matrix.squares_times(1 / (evidence + 1))
+        self._shortfall = self._latest = self._shortfall_at(theta)
+        self._rows: Ints = np.zeros(0, np.intp)
+        self._once_wrong, self._pull = self._rows, np.zeros(0)
+        self._capped = np.zeros(objective.matrix.n_rows, bool)
+        self._limit = objective.caps * objective.signs
+        self._held_force = np.zeros(objective.matrix.width)
+
+    @property
+    def candidate(self) -> Candidate:
+        pull = self._limit * self._capped
+        pull[self._rows] = self._pull
+        return Candidate(self.theta, pull, "newton on a working set")
+
+    def problem(self) -> tuple[BinaryObjective, Candidate, Held]:
+        objective, rows = self.objective, self._rows
+        held = Held(self._held_force, float(objective.caps @ self._capped))
+        return (
+            objective.take(rows, objective.caps[rows]),
+            Candidate(self.theta, self._pull, ""),
+            held,
+        )
+
+    def start_afresh(self, size: int) -> float:
+        """Take the nearest rows, each with α = c/2. Returns their typical distance."""
+        return self._restart(self._nearest(size))
+
+    def widen(self) -> float:
+        """After a plane that strayed too far, add the rows that it met first on its way."""
+        way = np.abs(self._shortfall / (self._latest - self._shortfall))
+        way[self._rows] = 0
+        size = self._rows.size
+        return self._restart(self._nearest(3 * size // 2) | ~(way > _smallest(way, 3 * size // 2)))
+
+    def narrow(self, size: int, wrong: Ints) -> None:
+        """Take the nearest rows, those whose α has yet to settle, and all that were ever wrong."""
+        self._once_wrong = np.union1d(self._once_wrong, wrong)
+        rows, pull = self._rows, self._pull
+        unsettled = pull != self._limit[rows] * (self._shortfall[rows] > 0)
+        chosen = self._nearest(size)
+        chosen[self._once_wrong] = chosen[rows[unsettled]] = True
+        self._switch_to(chosen)
+        self._pull = self._limit[self._rows] * (self._shortfall[self._rows] > 0)
+        self._pull[self._rows.searchsorted(rows[unsettled])] = pull[unsettled]
+
+    def look(self, theta: Floats) -> tuple[Ints, Floats]:
+        """The held rows that θ puts on the other side of the margin, and by how much."""
+        self._latest = self._shortfall_at(theta)
+        wrong = self._capped != (self._latest > 0)
+        wrong[self._rows] = False
+        rows = np.flatnonzero(wrong)
+        return rows, np.abs(self._latest[rows])
+
+    def accept(self, found: Candidate) -> None:
+        self.theta, self._shortfall = found.theta, self._latest
+        limit = self._limit[self._rows]
+        self._pull = limit * np.clip(found.pull / limit, 0, 1)
+
+    def _nearest(self, size: int) -> Mask:
+        distance = np.square(self._shortfall)
+        distance /= self._doubt
+        return ~(distance > _smallest(distance, size))
+
+    def _restart(self, chosen: Mask) -> float:
+        self._switch_to(chosen)
+        self._pull = self._limit[self._rows] / 2
+        return float(np.abs(self._shortfall[self._rows]).mean())
+
+    def _switch_to(self, chosen: Mask) -> None:
+        capped = (self._shortfall > 0) & ~chosen
+        change = self._limit * (capped.view(np.int8) - self._capped.view(np.int8))
+        self._held_force = self._held_force + self.objective.matrix.transpose_times(change)
+        self._rows, self._capped = np.flatnonzero(chosen), capped
+
+    def _shortfall_at(self, theta: Floats) -> Floats:
+        """1 - y f."""
+        shortfall = self.objective.matrix.times(theta)
+        shortfall *= self.objective.signs
+        return np.subtract(1, shortfall, out=shortfall)
+
+
+def _smallest(values: Floats, count: int) -> float:
+    """About the `count`-th smallest value, or infinity if that would take in most of them."""
+    if 3 * count >= 2 * values.size:
+        return np.inf
+    stride = count // QUANTILE_ROWS | 1
+    return float(np.partition(values[::stride], count // stride)[count // stride])
