@@ -99,7 +99,8 @@ def _check_encoder(encoder: TableEncoder) -> None:
     require(list(vars(encoder).get("feature_names_in_", names)) == names, "the names")
     for summary in encoder.summaries_:
         if isinstance(summary, CategorySummary):
-            require(summary.levels and None not in summary.levels[:-1], "levels")
+            require(0 < len(set(summary.levels)) == summary.width, "levels")
+            require(None not in summary.levels[:-1], "levels")
         else:
             require(isinstance(summary, NumberSummary) and summary.kind != "category", "a column")
             figures = summary.median, summary.centre, summary.spread

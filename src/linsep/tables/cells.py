@@ -33,10 +33,15 @@ class Cells:
         present = ~self.words.str.to_lowercase().str.replace(r"^(-?\d+)\.0$", "$1").is_in(missing)
         self._written, self.words = self._written.filter(present), self.words.filter(present)
 
+    def as_categories(self) -> pl.Series:
+        """The column with each word as `words` has it, and null where it is missing."""
+        if not self.words.equals(self._written):
+            return self.spread(self.words)
+        missing = self._distinct.filter(~self._distinct.is_in(self._written.implode()))
+        return self.column.set(self._holds(missing), None) if len(missing) else self.column
+
     def spread(self, values: pl.Series) -> pl.Series:
         """The column, with each word replaced by its entry in `values`."""
-        if values.dtype == pl.String and values.equals(self._distinct):
-            return self.column
         if values.is_empty():
             return pl.Series(self.column.name, dtype=values.dtype).clear(len(self.column))
         return self.column.replace_strict(
@@ -45,7 +50,10 @@ class Cells:
 
     def rows_with(self, chosen: pl.Series) -> pl.Series:
         """The rows that hold one of the words marked in `chosen`."""
-        return self.column.is_in(self._written.filter(chosen).implode()).arg_true()
+        return self._holds(self._written.filter(chosen)).arg_true()
+
+    def _holds(self, written: pl.Series) -> pl.Series:
+        return self.column.is_in(written.implode()).fill_null(False)
 
     def refuse(self, chosen: pl.Series, problem: str) -> NoReturn:
         """Raise for the first cell with a chosen word. {} in `problem` stands for that word."""

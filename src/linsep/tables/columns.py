@@ -16,6 +16,8 @@ FEW_STRAYS = 3
 STRAY_RATIO = 9
 # A scale such as 0, 1, 2, 3+ has no more steps than this.
 MOST_GRADES = 10
+# Text nearly always shows itself within this many rows, which saves parsing the rest.
+GLANCE_ROWS = 100
 
 _TRUTHS = dict.fromkeys([*YES, "1"], True) | dict.fromkeys([*NO, "0"], False)
 
@@ -51,8 +53,8 @@ class ColumnReader:
     decimal: DecimalHints = field(default_factory=DecimalHints)
     stated_order: str | None = None
     usual_order: str | None = None
-    found_decimal: str | None = None
-    found_order: str | None = None
+    found_decimals: set[str] = field(default_factory=set)
+    found_orders: dict[str, str] = field(default_factory=dict)  # By column.
 
     def read(self, column: pl.Series, kind: Kind | None = None) -> pl.Series:
         """A column whose type says `kind`, or the kind that its cells show."""
@@ -65,7 +67,7 @@ class ColumnReader:
         if kind in (None, "number") and (numbers := self._plain_numbers(text)) is not None:
             return numbers
         cells = Cells(text, self.na)
-        categories = cells.spread(cells.words)
+        categories = cells.as_categories()
         if kind == "category":
             return categories
         cells.leave_out(PLACEHOLDERS)
@@ -74,6 +76,9 @@ class ColumnReader:
 
     def _plain_numbers(self, text: pl.Series) -> pl.Series | None:
         """The short cut for a column with nothing to interpret."""
+        top = text.head(GLANCE_ROWS)
+        if top.cast(pl.Float64, strict=False).null_count() > top.null_count():
+            return None
         numbers = text.cast(pl.Float64, strict=False)
         is_plain = (
             len(text) > numbers.null_count() == text.null_count()
@@ -120,13 +125,15 @@ class ColumnReader:
     def _numbers(self, cells: Cells, numbers: Numbers, other_fix: str = "") -> pl.Series:
         _refuse_strays(cells, numbers.readable, "a number", other_fix)
         values, mark = numbers.values(cells, self.decimal)
-        self.found_decimal = self.found_decimal or mark
+        if mark:
+            self.found_decimals.add(mark)
         return self._without_markers(values)
 
     def _dates(self, cells: Cells, dates: Dates, other_fix: str = "") -> pl.Series:
         _refuse_strays(cells, dates.readable, "a date", other_fix)
-        values, order = dates.values(cells, self.stated_order, self.usual_order or self.found_order)
-        self.found_order = self.found_order or order
+        values, order = dates.values(cells, self.stated_order, self.usual_order)
+        if order:
+            self.found_orders[cells.column.name] = order
         return values
 
 

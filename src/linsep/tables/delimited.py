@@ -14,11 +14,14 @@ from linsep.tables.options import ReadOptions
 from linsep.tables.source import Source, as_utf8
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+# The separator is judged on the top of the file.
 SAMPLE_BYTES = 1 << 16
+SAMPLE_LINES = 80
 # Lines that need care are parsed in Python, about this many cells at a time.
 BATCH_CELLS = 1 << 18
 # Each column costs time of its own. Whole-genome expression tables have about 60,000.
 MOST_COLUMNS = 100_000
+# From this width on, separators are counted before polars pads any short lines.
 WIDE = 100
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -61,7 +64,7 @@ def _stated(separator: str) -> str:
 def _detect(data: bytes) -> str:
     lines = data[:SAMPLE_BYTES].decode(errors="ignore").split("\n")
     whole_lines = lines[:-1] if len(data) > SAMPLE_BYTES and len(lines) > 1 else lines
-    sample = "\n".join(whole_lines[:MARGIN_ROWS])
+    sample = "\n".join(whole_lines[:SAMPLE_LINES])
     dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
     return (dialect and dialect.delimiter) or ","
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from linsep.tables.assemble import assemble
 from linsep.tables.frames import as_table, column_at, column_names
 from linsep.tables.learn import summarise
 from linsep.tables.options import Layout
+from linsep.tables.parallel import side_by_side
 from linsep.tables.summaries import Strip, Summary
 from linsep.tables.words import NAMED, listed, match_names, quoted
 
@@ -57,27 +59,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table = as_table(X)
         names = column_names(table)
         titles = names or [f"x{place}" for place in range(table.shape[1])]
-        summaries = [
-            summarise(column_at(table, place, title), self.scale)
-            for place, title in enumerate(titles)
-        ]
+        columns = [column_at(table, place, title) for place, title in enumerate(titles)]
+        summaries = side_by_side(partial(summarise, scale=self.scale), columns, len(table))
         return self._adopt(summaries, by_name=names is not None)
 
     def transform(self, X: Any) -> Features:
         check_is_fitted(self)
         table = as_table(X)
+        jobs = [
+            (summary, column_at(table, place, summary.name))
+            for summary, place in zip(self.summaries_, self._places(table), strict=True)
+        ]
+        encoded = side_by_side(lambda job: job[0].encode(job[1]), jobs, len(table))
         strips: list[tuple[int, Strip]] = []
         first, unseen = 0, []
-        for summary, place in zip(self.summaries_, self._places(table), strict=True):
-            column = column_at(table, place, summary.name)
-            own = summary.encode(column)
+        for (summary, column), own in zip(jobs, encoded, strict=True):
             if summary.kind == "category" and not own[0].values.all():
                 unseen.append(column.filter(~own[0].values))
             strips += [(first, strip) for strip in own]
             first += summary.width
         if unseen:
             warnings.warn(_describe_unseen(unseen), UnseenCategoryWarning, stacklevel=3)
-        return assemble(strips, table.shape[0], first)
+        return assemble(strips, len(table), first)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """`age`, `age is missing`, `colour=red`."""

@@ -71,7 +71,7 @@ def _whole_numbers(cells: Cells, insist: bool) -> pl.Series | None:
 
 
 def _one_spelling(cells: Cells, known: list[Any]) -> tuple[pl.Series, list[str]]:
-    words = cells.spread(cells.words)
+    words = cells.as_categories()
     counts = words.drop_nulls().alias("word").value_counts().rows()
     spelling = usual_spellings(counts) | {key(str(label)): str(label) for label in known}
     # A model fitted in Python may tell apart classes that differ only in case.

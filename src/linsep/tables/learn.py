@@ -18,7 +18,7 @@ def summarise(column: pl.Series, scale: bool) -> Summary:
 
 
 def _categories(column: pl.Series) -> CategorySummary:
-    counts = as_text(column).fill_null("").alias("word").value_counts()
+    counts = as_text(column).alias("word").value_counts().fill_null("")
     if counts.height > MOST_LEVELS:
         raise ValueError(
             f"Column {quoted(column.name)} has {counts.height:,} different values; the limit is "

@@ -18,6 +18,7 @@ from linsep.tables.grid import Grid
 from linsep.tables.labels import as_array, read_labels
 from linsep.tables.numbers import DecimalHints, Numbers
 from linsep.tables.options import Kind, Layout, ReadOptions
+from linsep.tables.parallel import side_by_side
 from linsep.tables.sheets import read_sheet
 from linsep.tables.source import Source, read_source
 from linsep.tables.words import SPACES, listed, match_names, quoted
@@ -67,7 +68,8 @@ class Table:
 
     @cached_property
     def columns(self) -> dict[str, str]:
-        return {column.name: _in_words(column, self.layout) for column in self.X}
+        orders = self._reader.found_orders
+        return {column.name: _in_words(column, orders.get(column.name)) for column in self.X}
 
     def has(self, name: str) -> bool:
         return bool(match_names([name], self._grid.cells.columns))
@@ -128,17 +130,21 @@ def read_data(
 
     wanted = _feature_columns(source.name, grid, like, {*aside, label_name}, categorical)
     with _naming_lines(source.name, grid):
-        X = pl.DataFrame([reader.read(column, kind) for column, kind in wanted])
+        X = pl.DataFrame(side_by_side(lambda job: reader.read(*job), wanted, grid.cells.height))
     layout = Layout(
         {column.name: kind_of(column) for column in X},
         reader.na,
         grid.separator,
-        reader.found_decimal or reader.decimal.stated or reader.decimal.usual,
-        reader.found_order,
+        _only(reader.found_decimals) or reader.decimal.stated or reader.decimal.usual,
+        _only(set(reader.found_orders.values())),
     )
     if layout.decimal == ",":
         notes.append("Numbers have a decimal comma.")
     return Table(source.name, X, y, label_name, all_rows - X.height, notes, layout, grid, reader)
+
+
+def _only(found: set[str]) -> str | None:
+    return next(iter(found)) if len(found) == 1 else None
 
 
 def _find(name: str, grid: Grid, wanted: Collection[str], needed_by: str = "") -> dict[str, str]:
@@ -209,7 +215,7 @@ def _naming_lines(name: str, grid: Grid) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _in_words(column: pl.Series, layout: Layout) -> str:
+def _in_words(column: pl.Series, date_order: str | None) -> str:
     kind, missing = kind_of(column), column.null_count()
     if missing == len(column):
         return "empty"
@@ -217,6 +223,6 @@ def _in_words(column: pl.Series, layout: Layout) -> str:
         count = column.drop_nulls().str.to_lowercase().n_unique()
         words = f"{count:,} categories" if count > 1 else "1 category"
     else:
-        order = {"dmy": ", day first", "mdy": ", month first", None: ""}[layout.date_order]
+        order = {"dmy": ", day first", "mdy": ", month first", None: ""}[date_order]
         words = {"number": "numbers", "date": f"dates{order}", "yes/no": "yes/no"}[kind]
     return f"{words}, {missing:,} missing" if missing else words

@@ -79,10 +79,15 @@ class CategorySummary:
         return [f"{name} is missing" if v is None else f"{name}={v}" for v in self.levels]
 
     def encode(self, column: pl.Series) -> list[Strip]:
-        text, places = as_text(column).fill_null(""), self.places
-        words = text.unique()
-        place_of_word = np.array([places.get(key(word), UNSEEN) for word in words], dtype=np.int32)
-        found = place_of_word[text.cast(pl.Enum(words)).to_physical().to_numpy()]
+        """Most cells are spelled as their level is, so only the others need a key."""
+        text = as_text(column)
+        spelled = pl.Enum([level for level in self.levels if level is not None])
+        exact = text.cast(spelled, strict=False).to_physical().cast(pl.Int32)
+        found = exact.fill_null(UNSEEN).to_numpy(writable=True)
+        if exact.has_nulls():
+            others, places = text.filter(exact.is_null()).fill_null(""), self.places
+            place_of = {word: places.get(key(word), UNSEEN) for word in others.unique()}
+            found[found == UNSEEN] = others.replace_strict(place_of).to_numpy()
         return [Strip(np.maximum(found, 0), found != UNSEEN)]
 
 

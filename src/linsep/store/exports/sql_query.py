@@ -10,7 +10,6 @@ from linsep.inputs.schemes import splits
 from linsep.runtime.arrays import Floats
 from linsep.store.exports.recipe import Products, Recipe, Scaling
 from linsep.store.exports.sql_values import (
-    SPACES_TABLE,
     TABLE,
     amount,
     category,
@@ -31,12 +30,14 @@ GROUP = 100
 
 
 def to_sql(recipe: Recipe) -> bytes:
-    """The query gives `prediction`, then the table's own columns, then the scores."""
+    """The query gives `prediction`, then the table's own columns, then its working columns."""
     _check_fits(recipe)
     scores = _scores(recipe)
     names = ["linsep_score"] if len(scores) == 1 else _numbered("score", len(scores))
-    stages = [SPACES_TABLE] if any(s.kind == "category" for s in recipe.summaries) else []
-    stages.append(_stage("linsep_scores", dict(zip(names, scores, strict=True)), TABLE))
+    keys = _keys(recipe)
+    stages = [_stage("linsep_keys", keys, TABLE)] if keys else []
+    source = f"linsep_keys AS {TABLE}" if keys else TABLE
+    stages.append(_stage("linsep_scores", dict(zip(names, scores, strict=True)), source))
     last, k = "linsep_scores", len(recipe.classes)
     if recipe.scheme is None:
         threshold = literal(float(recipe.choices.threshold))
@@ -60,10 +61,11 @@ def to_sql(recipe: Recipe) -> bytes:
 
 def _check_fits(recipe: Recipe) -> None:
     coef, k = recipe.classifier.coef_, len(recipe.classes)
+    n_keys = sum(summary.kind == "category" for summary in recipe.summaries)
     sizes = [
         ("classes", k, MOST_CLASSES),
         ("weights", int(np.count_nonzero(coef)), MOST_TERMS),
-        ("columns and scores", len(recipe.inputs) + len(coef) + 2 * k, MOST_COLUMNS),
+        ("columns and scores", len(recipe.inputs) + n_keys + len(coef) + 2 * k, MOST_COLUMNS),
     ]
     for what, size, limit in sizes:
         if size > limit:
@@ -86,9 +88,21 @@ def _numbered(word: str, count: int) -> list[str]:
 
 
 def _stage(name: str, values: dict[str, str], source: str) -> str:
-    """MATERIALIZED, or the engine works a score out again wherever it is compared."""
+    """MATERIALIZED, or the engine works a value out again wherever it is compared."""
     lines = "".join(f",\n    {value}\n    AS {title}" for title, value in values.items())
     return f"{name} AS MATERIALIZED (\n  SELECT *{lines}\n  FROM {source}\n)"
+
+
+def _keys(recipe: Recipe) -> dict[str, str]:
+    return {
+        _key_name(recipe, summary): category(column(summary.name), recipe.places(summary))
+        for summary in recipe.summaries
+        if isinstance(summary, CategorySummary)
+    }
+
+
+def _key_name(recipe: Recipe, summary: CategorySummary) -> str:
+    return f"linsep_key_{recipe.inputs.index(summary.name)}"
 
 
 def _scores(recipe: Recipe) -> list[str]:
@@ -108,7 +122,7 @@ def _encoder_terms(recipe: Recipe, weights: Floats) -> list[str]:
         own, weights = weights[: summary.width], weights[summary.width :]
         if isinstance(summary, NumberSummary):
             terms += _weighted(_number_features(recipe, summary), own)
-        elif own.any():
+        else:
             terms.append(_by_level(recipe, summary, own))
     return terms
 
@@ -119,13 +133,13 @@ def _features(recipe: Recipe) -> list[str]:
         if isinstance(summary, NumberSummary):
             features += _number_features(recipe, summary)
             continue
-        places = recipe.places(summary)
-        words: list[list[str]] = [[] for _ in range(summary.width + 1)]  # UNSEEN is the last.
-        for word, place in places.items():
-            words[place].append(literal(word))
-        cell = category(column(summary.name), places)
-        tests = (f"{cell} IN ({', '.join(own) or 'NULL'})" for own in words[:UNSEEN])
-        features += [f"CASE WHEN {test} THEN 1e0 ELSE 0e0 END" for test in tests]
+        cases: list[list[str]] = [[] for _ in range(summary.width + 1)]  # UNSEEN is the last.
+        for word, place in recipe.places(summary).items():
+            cases[place].append(f"WHEN {literal(word)} THEN 1e0")
+        cell = _key_name(recipe, summary)
+        features += [
+            f"CASE {cell} {' '.join(own)} ELSE 0e0 END" if own else "0e0" for own in cases[:UNSEEN]
+        ]
     return features
 
 
@@ -138,13 +152,12 @@ def _number_features(recipe: Recipe, summary: NumberSummary) -> list[str]:
 
 
 def _by_level(recipe: Recipe, summary: CategorySummary, weights: Floats) -> str:
-    places = recipe.places(summary)
     cases = "".join(
         f"\n        WHEN {literal(word)} THEN {literal(weights[place])}"
-        for word, place in places.items()
+        for word, place in recipe.places(summary).items()
         if place != UNSEEN and weights[place]
     )
-    return f"CASE {category(column(summary.name), places)}{cases}\n        ELSE 0e0 END"
+    return f"CASE {_key_name(recipe, summary)}{cases}\n        ELSE 0e0 END" if cases else "0e0"
 
 
 def _after_step(features: list[str], step: Scaling | Products) -> list[str]:

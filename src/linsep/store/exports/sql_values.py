@@ -9,8 +9,6 @@ from linsep.tables.summaries import SECONDS_A_DAY
 from linsep.tables.words import MISSING, NO, PLACEHOLDERS, SPACES, YES, key, quoted
 
 TABLE = "data"
-# Defined once at the top of a query, since line breaks are among them.
-SPACES_TABLE = f"linsep_spaces AS (SELECT '{SPACES}' AS characters)"
 # SQLite's parser runs out of stack at about 30 nested calls.
 MOST_NESTED = 10
 # No character from here on has a letter case.
@@ -38,16 +36,12 @@ def _enclosed(text: str, quote: str) -> str:
     return quote + text.replace(quote, 2 * quote) + quote
 
 
-def _trimmed(cell: str) -> str:
-    return f"TRIM(CAST({cell} AS TEXT), (SELECT characters FROM linsep_spaces))"
-
-
 def category(cell: str, words: Iterable[str]) -> str:
     """The cell as `key` has it, as far as that matters for matching `words`. NULL is ''."""
     letters = set("".join(words))
     # SQLite's LOWER knows only A to Z.
     swaps = [(capital, small) for capital, small in _capitals() if letters.issuperset(small)]
-    text = f"COALESCE({_trimmed(cell)}, '')"
+    text = f"COALESCE(TRIM(CAST({cell} AS TEXT), {literal(SPACES)}), '')"
     if len(swaps) <= MOST_NESTED:
         return f"LOWER({_replaced(text, swaps)})"
     stages = [f"s0 AS (SELECT {text} AS word)"]
@@ -75,20 +69,21 @@ def amount(cell: str, kind: Kind, na: Sequence[str], na_numbers: Sequence[float]
     """A number, a yes/no or a date as a double, and NULL where it is missing."""
     word = f"LOWER(TRIM(CAST({cell} AS TEXT)))"
     if kind == "yes/no":
-        yes, no = _one_of([*YES, "1", "1.0"]), _one_of([*NO, "0", "0.0"])
-        return f"CASE WHEN {word} IN {yes} THEN 1e0 WHEN {word} IN {no} THEN 0e0 END"
+        yes, no = _is_among(word, [*YES, "1", "1.0"]), _is_among(word, [*NO, "0", "0.0"])
+        return f"CASE WHEN {yes} THEN 1e0 WHEN {no} THEN 0e0 END"
     value = _days(word) if kind == "date" else double(cell)
     for marker in na_numbers if kind == "number" else ():
         value = f"NULLIF({value}, {literal(marker)})"
-    return f"CASE WHEN {word} NOT IN {_one_of([*MISSING, *PLACEHOLDERS, *na])} THEN {value} END"
+    return f"CASE WHEN NOT {_is_among(word, [*MISSING, *PLACEHOLDERS, *na])} THEN {value} END"
 
 
 def double(cell: str) -> str:
     return f"CAST({cell} AS DOUBLE PRECISION)"
 
 
-def _one_of(words: Iterable[str]) -> str:
-    return f"({', '.join(map(literal, words))})"
+def _is_among(word: str, words: Iterable[str]) -> str:
+    """Not IN, since DuckDB plans a join for each list, which takes minutes on a wide table."""
+    return f"INSTR({literal('|'.join(['', *words, '']))}, '|' || {word} || '|') > 0"
 
 
 def _days(text: str) -> str:
