@@ -86,7 +86,7 @@ def _limits(points: Floats) -> Floats:
 def _single_plane(model: Any) -> Hyperplane | None:
     if isinstance(model, Hyperplane):
         return model
-    planes = getattr(model, "hyperplanes_", ())
+    planes: tuple[Hyperplane, ...] = getattr(model, "hyperplanes_", ())
     return Hyperplane(planes[0].w, planes[0].b - _threshold(model)) if len(planes) == 1 else None
 
 
@@ -117,7 +117,7 @@ def _draw_plane(ax: Axes, plane: Hyperplane, limits: Floats, ink: str, margins: 
 def _draw_regions(
     ax: Axes, model: Any, X: Any, limits: Floats, ink: str, shaded: np.ndarray, margins: bool
 ) -> None:
-    across, up = np.meshgrid(*np.linspace(*limits.T, GRID).T)
+    across, up = np.meshgrid(*(np.linspace(low, high, GRID) for low, high in limits))
     grid = _like(X, np.column_stack([across.ravel(), up.ravel()]))
     scores = model.decision_function(grid)
     if scores.ndim == 1:

@@ -49,15 +49,22 @@ def scatter_classes(
             "color": colour(position),
             "marker": MARKERS[position % len(MARKERS)],
         }
-        dots = ax.scatter(
-            *points[y == label].T, s=size, linewidths=0, alpha=alpha, zorder=3, **look
-        )
+        own = points[y == label]
+        dots = ax.scatter(own[:, 0], own[:, 1], s=size, linewidths=0, alpha=alpha, zorder=3, **look)
         entries.append((dots, str(label)))
     return entries
 
 
 def ring(ax: Axes, points: Floats, ink: str = INK) -> Artist:
-    return ax.scatter(*points.T, s=130, facecolors="none", edgecolors=ink, linewidths=0.9, zorder=4)
+    return ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=130,
+        facecolors="none",
+        edgecolors=ink,
+        linewidths=0.9,
+        zorder=4,
+    )
 
 
 def finish(ax: Axes, entries: Entries, x_name: str, y_name: str) -> Axes:

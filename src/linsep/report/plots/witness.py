@@ -44,7 +44,9 @@ def witness(proof: Separability, X: Any, y: Any, ax: Axes | None = None) -> Axes
         if rows.size <= FEW_ROWS:
             ax.annotate(f"{weight:.2g}", point, (8, 4), textcoords="offset points", zorder=6)
     entries.append((canvas.ring(ax, own), "witness row"))
-    cross = ax.scatter(*mean, marker="X", s=90, color=canvas.INK, edgecolors="white", zorder=5)
+    cross = ax.scatter(
+        mean[0], mean[1], marker="X", s=90, color=canvas.INK, edgecolors="white", zorder=5
+    )
     entries.append((cross, "mean of both"))
     ax.margins(0.15)
     return canvas.finish(ax, entries, *names)

@@ -4,10 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from linsep.matrix.base import Matrix
-from linsep.matrix.storage import as_matrix
-from linsep.runtime.arrays import Features, Floats, Ints
+from linsep.matrix.dense import DenseMatrix
+from linsep.matrix.sparse import SparseMatrix
+from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.budget import Budget
-from linsep.solvers.classical.columns import centred_values, row_squares
+from linsep.solvers.classical.columns import row_squares
 from linsep.solvers.classical.row_steps import stored_rows
 from linsep.solvers.classical.schedule import LearningRate, Schedule
 from linsep.solvers.classical.squared_error import SquaredError, Step
@@ -46,9 +47,7 @@ class SettlingSweeps:
         centre, mean, spread = objective.matrix.centre, objective.mean, objective.spread
         # A column whose mean is near 0 may be mostly zeros, which centring would fill in.
         self.origin = np.where(np.abs(centre + mean) > spread / 2, mean, -centre)
-        values = _standardised(centred_values(objective.matrix), self.origin, spread)
-        self.matrix = as_matrix(values, "penalized", objective.matrix.workers)
-        self.lengths = row_squares(values) + 1
+        self.matrix, self.lengths = _standardised(objective.matrix, self.origin, spread)
         # Rows sorted by class would pull θ to one side and then to the other.
         self.order = np.random.default_rng(0).permutation(self.matrix.n_rows)
         self.rate = 1 / np.mean(objective.weights * self.lengths)
@@ -76,11 +75,17 @@ class SettlingSweeps:
         return theta
 
 
-def _standardised(values: Features, origin: Floats, spread: Floats) -> Features:
-    if not sp.issparse(values):
-        return (values - origin) / spread
-    shift = sp.csr_array(np.ones((values.shape[0], 1))) @ sp.csr_array(origin[None])
-    return ((values - shift) @ sp.diags_array(1 / spread)).sorted_indices()
+def _standardised(matrix: Matrix, origin: Floats, spread: Floats) -> tuple[Matrix, Floats]:
+    """A copy with the rows z = ((x - origin) / spread, 1), and each one's ‖z‖²."""
+    no_centre = np.zeros_like(origin)
+    if isinstance(matrix, SparseMatrix):
+        shift = sp.csr_array(np.ones((matrix.n_rows, 1))) @ sp.csr_array(origin[None])
+        values = ((matrix.centred - shift) @ sp.diags_array(1 / spread)).sorted_indices()
+        return SparseMatrix(values, no_centre, 1.0, matrix.workers), row_squares(values) + 1
+    array = matrix.to_array(np.arange(matrix.n_rows))
+    array[:, :-1] -= origin
+    array[:, :-1] /= spread
+    return DenseMatrix(array, no_centre, 1.0, matrix.workers), row_squares(array)
 
 
 def _visit(
