@@ -15,12 +15,16 @@ class Penalty:
     l1_ratio: float
     free_intercept: bool
 
+    @property
+    def ridge(self) -> float:
+        return 1 - self.l1_ratio
+
     def penalised(self, theta: Floats) -> Floats:
         return theta[..., :-1] if self.free_intercept else theta
 
     def upper_bound(self, theta: Floats) -> float:
         size = np.abs(self.penalised(theta))
-        return total_at_most(size * ((1 - self.l1_ratio) / 2 * size + self.l1_ratio))
+        return total_at_most(size * (self.ridge / 2 * size + self.l1_ratio))
 
     def dual_bound(self, gain: float, reach: Floats) -> float:
         """A lower bound on D = gain - R(v), for any v with |v| <= reach.
@@ -35,6 +39,13 @@ class Penalty:
             bound = gain / max(1.0, float(reach.max()))
         else:
             excess = np.maximum(reach - self.l1_ratio, 0) if self.l1_ratio else reach
-            bound = gain - total_at_most(excess * excess) / (2 * (1 - self.l1_ratio))
+            bound = gain - total_at_most(excess * excess) / (2 * self.ridge)
         bound -= allowance(abs(gain), 1)
         return bound if bound > 0 else 0.0  # No objective is negative. NaN ends here too.
+
+
+class _NoPenalty(Penalty):
+    ridge = 0.0
+
+
+NO_PENALTY = _NoPenalty(l1_ratio=0.0, free_intercept=True)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -37,6 +37,7 @@ ADVICE = {
 class CertifiedClassifier(LinearClassifier):
     """A subclass states its `_problem`. It may replace `_solve`, and keep more in `_keep`."""
 
+    _advice: ClassVar[dict[str, str]] = ADVICE
     certificate_: Certificate
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -46,7 +47,7 @@ class CertifiedClassifier(LinearClassifier):
             budget = self._budget(workers.cancelled)
             training = self._training_set(X, y, sample_weight, workers)
             matrix = as_matrix(training.X, self._problem(training).intercept, workers)
-            self._fit_matrix(training, matrix, budget)
+            self._fit_matrix(training, matrix, budget, getattr(self, "warm_start", False))
         self._warn_if_uncertified()
         return self
 
@@ -67,10 +68,12 @@ class CertifiedClassifier(LinearClassifier):
         max_iter = getattr(self, "max_iter", None)
         return Budget.starting_now(max_iter, self.time_limit, cancelled, self.verbose)
 
-    def _fit_matrix(self, training: TrainingSet, matrix: Matrix, budget: Budget) -> None:
+    def _fit_matrix(
+        self, training: TrainingSet, matrix: Matrix, budget: Budget, warm_start: bool
+    ) -> None:
         problem, seed = self._problem(training), self._seed()
         _check_caps(problem, training)
-        is_warm = self._can_start_warm(problem, training, matrix)
+        is_warm = warm_start and self._can_start_warm(problem, training, matrix)
 
         def solve(
             objective: Objective, position: int, rows: Ints | None, budget: Budget
@@ -98,8 +101,7 @@ class CertifiedClassifier(LinearClassifier):
 
     def _can_start_warm(self, problem: Problem, training: TrainingSet, matrix: Matrix) -> bool:
         return (
-            getattr(self, "warm_start", False)
-            and self.__sklearn_is_fitted__()
+            self.__sklearn_is_fitted__()
             and self._scheme == problem.multi_class
             and np.array_equal(self.classes_, training.classes)
             and self.coef_.shape[1] + 1 == matrix.width
@@ -113,9 +115,10 @@ class CertifiedClassifier(LinearClassifier):
         plane = planes if problem.multi_class == "joint" else planes[position]
         last, lines = self.certificate_.parts[position], plane.shape[:-1]
         dual = last.dual and restored(last.dual, rows, lines)
-        if dual is None or math.isinf(last.problem.C):
-            dual = np.zeros((*lines, rows.size))
-        pull = objective.pull(dual * (problem.C / last.problem.C))
+        if dual is None or math.inf in (problem.C, last.problem.C):
+            pull = np.zeros((*lines, rows.size))
+        else:
+            pull = objective.pull(dual * (problem.C / last.problem.C))
         return Candidate(centred(plane, objective.matrix), pull, last.solver)
 
     def _warn_if_uncertified(self) -> None:
@@ -124,7 +127,7 @@ class CertifiedClassifier(LinearClassifier):
             warnings.warn(
                 f"The fit is not certified ({certificate.status}): it is proved only within "
                 f"{certificate.gap:.1e} of the optimum, and tol is {self.tol:g}. "
-                f"{ADVICE[certificate.status]}",
+                f"{self._advice[certificate.status]}",
                 ConvergenceWarning,
                 stacklevel=3,
             )

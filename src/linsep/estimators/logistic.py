@@ -1,14 +1,28 @@
 """Logistic regression."""
 
+import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.utils.metaestimators import available_if
 
+from linsep.certificates.errors import SeparationError
+from linsep.certificates.separation.result import _some
+from linsep.certificates.unpenalised import UnpenalisedObjective
+from linsep.estimators.parameters import Rule, number
 from linsep.estimators.penalised import PenalisedClassifier
-from linsep.runtime.arrays import Floats
+from linsep.inputs.schemes import Split
+from linsep.inputs.training_set import TrainingSet
+from linsep.inputs.two_class import two_class_rows
+from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.budget import Budget
+from linsep.solvers.driver import Solution
+from linsep.solvers.request import Objective, Request
+from linsep.solvers.systems.choose import MOST_FACTORED
+from linsep.solvers.unpenalised import solve_unpenalised
 
 
 def _has_probabilities(model: "LogisticRegression") -> bool:
@@ -29,6 +43,10 @@ class LogisticRegression(PenalisedClassifier):
         `SeparationError` with the proof.
     multi_class : "joint" is the softmax. "ovr" and "ovo" solve two-class problems.
     """
+
+    _rules: ClassVar[dict[str, Rule]] = PenalisedClassifier._rules | {
+        "C": number(lambda value: value > 0, "a number above 0, or inf")
+    }
 
     def __init__(
         self,
@@ -76,3 +94,41 @@ class LogisticRegression(PenalisedClassifier):
 
     def _loss(self) -> str:
         return "logistic"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if math.isinf(self.C) and (self.l1_ratio or self.penalize_intercept):
+            raise ValueError("C=inf has no penalty, so l1_ratio and penalize_intercept cannot act.")
+
+    def _solve(
+        self, objective: Objective, request: Request, training: TrainingSet, rows: Ints | None
+    ) -> Solution:
+        if math.inf > self.C:
+            return super()._solve(objective, request, training, rows)
+        if training.classes.size > 2 or objective.matrix.width > MOST_FACTORED:
+            raise ValueError(
+                f"C=inf is certified for two classes and under {MOST_FACTORED:,} columns, not for "
+                f"{training.classes.size} and {training.X.shape[1]:,}. Use a large finite C."
+            )
+        pair = two_class_rows(training, objective.matrix, Split(1, None))
+        self._require_overlap(training, pair.signs, request.budget)
+        return solve_unpenalised(UnpenalisedObjective.of(training.X, pair), request)
+
+    def _require_overlap(self, training: TrainingSet, signs: Floats, budget: Budget) -> None:
+        from linsep.solvers.separation.decide import decide_two_classes, renumbered
+
+        proof = decide_two_classes(
+            training.X,
+            signs,
+            training.classes,
+            replace(budget, max_steps=math.inf),
+            weak=True,
+            through_origin=not self.fit_intercept,
+            names=getattr(self, "feature_names_in_", None),
+        )
+        if proof.verdict in ("separable", "weakly_separable"):
+            raise SeparationError(
+                f"With C=inf there is no finite optimum, because the classes are separated in "
+                f"columns {_some(proof.columns)}. Use a finite C, or leave those columns out.",
+                renumbered(proof, training.kept),
+            )

@@ -98,6 +98,8 @@ def blocked_gram(matrix: Matrix, weights: Floats) -> Floats:
             own = rows[chunk]
             total = block_gram(own[:block_rows])
             for start in range(block_rows, own.size, block_rows):
+                if matrix.workers.cancelled.is_set():
+                    break
                 total += block_gram(own[start : start + block_rows])
             return total
 

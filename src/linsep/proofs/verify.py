@@ -1,5 +1,6 @@
 """Recheck a model or a proof against the data, with no solver and no stored figure."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from linsep.certificates.certificate import Certificate, Problem, combine, relat
 from linsep.certificates.duals import dual_coefficients, restored, support, user_rows
 from linsep.certificates.joint import JointObjective
 from linsep.certificates.separation.result import Separability
+from linsep.certificates.unpenalised import UnpenalisedObjective
 from linsep.inputs.features import check_features_for
 from linsep.inputs.schemes import Split, splits
 from linsep.inputs.training_set import TrainingSet, check_labels, training_set
@@ -149,7 +151,9 @@ def _recomputed_parts(
             raise _Refuted("The dual point speaks of rows that this data does not have.")
         if not objective.admits(dual):
             raise _Refuted("The dual point is out of range for this data and these weights.")
-        upper, lower = objective.upper_bound(plane), objective.lower_bound(dual)
+        return judged(claim, objective.upper_bound(plane), objective.lower_bound(dual))
+
+    def judged(claim: Certificate, upper: float, lower: float) -> Certificate:
         gap = relative_gap(upper, lower)
         status = "certified" if gap <= tol else "unverified"
         return replace(
@@ -158,6 +162,8 @@ def _recomputed_parts(
 
     def recompute_pair(job: tuple[Split, Floats, Certificate]) -> Certificate:
         pair = two_class_rows(training, matrix, job[0])
+        if problem.loss == "logistic" and math.isinf(problem.C):
+            return judged(job[2], *UnpenalisedObjective.of(training.X, pair).bounds(job[1]))
         return recompute(BinaryObjective.of(problem, pair), pair.rows, *job[1:])
 
     if joint:

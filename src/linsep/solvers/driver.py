@@ -43,6 +43,10 @@ def certify(objective: Objective, candidates: Iterable[Candidate], request: Requ
                 break
         if best.gap > request.tol and (at_origin := objective.upper_bound(origin)) < best.objective:
             best.plane, best.objective = origin, at_origin
+    return concluded(best, request)
+
+
+def concluded(best: Solution, request: Request) -> Solution:
     if best.gap <= request.tol:
         best.status = "certified"
     elif request.budget.exhausted:

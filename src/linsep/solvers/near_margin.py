@@ -96,5 +96,5 @@ class _Rounds:
         alpha = np.clip(pull * part.signs, 0, part.caps)
         force = part.matrix.transpose_times(part.pull(alpha)) + held.force
         force -= np.clip(force, -penalty.l1_ratio, penalty.l1_ratio)
-        off = penalty.penalised(force - (1 - penalty.l1_ratio) * theta)
-        return float(off @ off) / (2 * (1 - penalty.l1_ratio) * method.size)
+        off = penalty.penalised(force - penalty.ridge * theta)
+        return float(off @ off) / (2 * penalty.ridge * method.size)

@@ -39,7 +39,7 @@ class InteriorPoint:
         self.theta = np.zeros(objective.plane_shape)
         self._system = Cholesky(self.matrix)
         self._ridge = np.zeros(self.theta.shape)
-        penalty.penalised(self._ridge)[:] = 1 - penalty.l1_ratio
+        penalty.penalised(self._ridge)[:] = penalty.ridge
         self._penalised = penalty.penalised
         self._pieces: list[Pieces] = [
             Rivals(objective)

@@ -66,7 +66,7 @@ class Newton:
         self._loss = loss_term(objective, start.pull, softness)
         self._penalised = np.ones(self.theta.shape)
         self._penalised[..., -1] = not objective.penalty.free_intercept
-        self._ridge = (1 - objective.penalty.l1_ratio) * self._penalised
+        self._ridge = objective.penalty.ridge * self._penalised
         self._l1 = self._l1_term() if objective.penalty.l1_ratio else None
         self._evaluate()
 
