@@ -107,9 +107,8 @@ class PathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return last_step(best).predict_or_reject(X, distance)
 
     def describe(self) -> str:
-        if not hasattr(self, "C_"):
-            return f"{last_step(self._template()).describe()}\nC: to be chosen by cross-validation."
-        return f"{last_step(self._best).describe()}\nC: the best of {self.Cs_.size} in cross-validation."
+        model = last_step(getattr(self, "best_estimator_", self._template()))
+        return f"{model.describe()}\nC: chosen by cross-validation."
 
     coef_ = property(lambda self: last_step(self._best).coef_)
     intercept_ = property(lambda self: last_step(self._best).intercept_)

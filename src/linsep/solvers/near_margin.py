@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
-from linsep.solvers.newton.method import MOST_STEPS, Held, Newton
+from linsep.solvers.newton.method import Held, Newton
 from linsep.solvers.newton.solver import newton
 from linsep.solvers.request import Candidate, Request
 from linsep.solvers.sample import is_tall, thinned
@@ -30,6 +30,9 @@ LEAST_SOFTNESS, MOST_SOFTNESS = 0.01, 0.3
 ROWS_A_CURVED_ROW = 4
 # A Newton step costs about this many times as much for each of its rows as a pass does.
 STEP_COST = 2
+# Past either of these, the interior point method is likely to be quicker.
+MOST_WIDENINGS = 4
+MOST_STEPS = 400
 
 
 def near_margin(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
@@ -47,6 +50,7 @@ def _first_softness(typical_distance: float) -> float:
 class _Rounds:
     def __init__(self, working: WorkingSet, request: Request) -> None:
         self.working, self.tol, self.budget = working, request.tol, request.budget
+        self.widenings = 0
         self.objective, matrix = working.objective, working.objective.matrix
         size = int(FIRST_SIZE * math.sqrt(matrix.n_rows * matrix.width))
         self.softness = _first_softness(working.start_afresh(size))
@@ -72,7 +76,8 @@ class _Rounds:
             wrong, excess = working.look(method.theta)
             if method.has_run_away or 2 * wrong.size > part.matrix.n_rows:
                 self.softness = _first_softness(working.widen())
-                return True
+                self.widenings += 1
+                return self.widenings <= MOST_WIDENINGS
             working.accept(method.candidate)
             harm = float(self.objective.caps[wrong] @ excess) / method.size
             if is_solved and harm <= self.tol / 4:

@@ -1,4 +1,7 @@
-"""Small problems, solved as exactly as doubles allow, with no compiled kernel."""
+"""The sure way: an interior point to get close, then Newton steps, which land on the optimum.
+
+Small problems go all the way, as exactly as doubles allow, and need no compiled kernel.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,8 +10,8 @@ from itertools import islice
 import numpy as np
 
 from linsep.certificates.losses import HINGE
-from linsep.solvers.interior.method import InteriorPoint, interior_point
-from linsep.solvers.newton.method import MOST_STEPS, Newton
+from linsep.solvers.interior.method import InteriorPoint
+from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import newton, origin
 from linsep.solvers.request import Candidate, Objective, Request
 
@@ -16,32 +19,45 @@ from linsep.solvers.request import Candidate, Objective, Request
 HANDOVER_GAP = 1e-10
 # The hinge is then rounded off over this much of a score, for a row with the largest α.
 POLISH_SOFTNESS = 1e-4
-# The error in θ is about the square root of the gap, so the last rounds aim far below ε.
+POLISH_STEPS = 30
+# The error in θ is about the square root of the gap, so a few rounds follow even this one.
 EXACT_GAP = 1e-15
 EXTRA_ROUNDS = 2
-POLISH_STEPS = 30
 
 
 def polished(objective: Objective, request: Request) -> Iterator[Candidate]:
-    """Newton steps land exactly on the optimum once they know the rows on the margin."""
-    start, softness = request.start or origin(objective), 1.0
     if objective.loss is HINGE:
-        start = _close_to_optimum(objective, request)
-        softness = POLISH_SOFTNESS / (np.abs(start.pull) / objective.caps).max()
-    method = Newton(objective, start, softness, request.budget, exact=True)
-    rounds = method.rounds(POLISH_STEPS if objective.loss is HINGE else MOST_STEPS)
-    if any(guess <= EXACT_GAP for guess in rounds):
-        list(islice(rounds, EXTRA_ROUNDS))
-    if objective.loss is HINGE:
-        yield method.candidate._replace(solver=start.solver)
-        yield start
-        yield from interior_point(objective, request)
+        yield from interior_point(objective, request, exact=True)
     else:
+        method = Newton(
+            objective, request.start or origin(objective), 1, request.budget, exact=True
+        )
+        _run_to_the_end(method.rounds())
         yield method.candidate
     yield from newton(objective, replace(request, start=None))
 
 
-def _close_to_optimum(objective: Objective, request: Request) -> Candidate:
+def interior_point(
+    objective: Objective, request: Request, exact: bool = False
+) -> Iterator[Candidate]:
+    objective = replace(objective, matrix=objective.matrix.compact())
     method = InteriorPoint(objective)
-    any(gap <= HANDOVER_GAP for gap in method.steps(request.budget))
-    return method.candidate
+    gaps = method.steps(request.budget)
+    for gap in gaps:
+        if gap <= request.tol / 2 and not exact:
+            yield method.candidate
+        if gap <= HANDOVER_GAP:
+            break
+    close = method.candidate
+    softness = POLISH_SOFTNESS / (np.abs(close.pull) / objective.caps).max()
+    polish = Newton(objective, close, softness, request.budget, exact=True)
+    _run_to_the_end(polish.rounds(POLISH_STEPS))
+    yield polish.candidate._replace(solver=close.solver)
+    yield close
+    for _ in gaps:
+        yield method.candidate
+
+
+def _run_to_the_end(rounds: Iterator[float]) -> None:
+    if any(guess <= EXACT_GAP for guess in rounds):
+        list(islice(rounds, EXTRA_ROUNDS))

@@ -9,10 +9,9 @@ from linsep.certificates.losses import HINGE
 from linsep.matrix.sparse import SparseMatrix
 from linsep.matrix.storage import SMALL
 from linsep.solvers.columns import on_columns
-from linsep.solvers.interior.method import interior_point
 from linsep.solvers.near_margin import near_margin
 from linsep.solvers.newton.solver import newton
-from linsep.solvers.polished import polished
+from linsep.solvers.polished import interior_point, polished
 from linsep.solvers.request import Candidate, Objective, Request, Solver
 from linsep.solvers.span import in_row_span
 from linsep.solvers.sparse.dual_descent import dual_descent

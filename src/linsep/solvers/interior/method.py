@@ -5,7 +5,6 @@ how far it could go, and once at a goal chosen from that, with the second-order 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from linsep.certificates.joint import JointObjective
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
 from linsep.solvers.interior.pieces import Hinges, Magnitudes, Pieces, Rivals
-from linsep.solvers.request import Candidate, Objective, Request
+from linsep.solvers.request import Candidate, Objective
 from linsep.solvers.systems.cholesky import Cholesky
 
 MOST_STEPS = 300
@@ -23,14 +22,6 @@ STEP_SHARE = 0.99
 LEAST_GAP = 1e-15
 
 Changes = list[tuple[Floats, Floats]]
-
-
-def interior_point(objective: Objective, request: Request) -> Iterator[Candidate]:
-    method = InteriorPoint(replace(objective, matrix=objective.matrix.compact()))
-    for gap in method.steps(request.budget):
-        if gap <= request.tol / 2:
-            yield method.candidate
-    yield method.candidate
 
 
 class InteriorPoint:

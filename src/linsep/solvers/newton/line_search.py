@@ -19,12 +19,13 @@ def line_search(probe: Callable[[float], tuple[float, float]], descent: float) -
     low, high, t = 0.0, math.inf, 1.0
     for _ in range(MOST_PROBES):
         slope, curve = probe(t)
-        if abs(slope) <= FLAT_ENOUGH * descent:
+        # Past the minimum a slope can be small although the function has long been rising.
+        if -FLAT_ENOUGH * descent <= slope <= FLAT_ENOUGH * min(descent, 2 * t * curve):
             break
         low, high = (t, high) if slope < 0 else (low, t)
         t = t - slope / curve if curve > 0 else math.nan
-        if not low < t < high:
-            t = low * LEAP if high == math.inf else (low + high) / 2 if low else high / LEAP
+        if not low < t < min(high, LEAP * low if low else high):
+            t = min(low * LEAP, (low + high) / 2) if low else high / LEAP
         if high - low <= 1e-9 * low:
             break
     return slope

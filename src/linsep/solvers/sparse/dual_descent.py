@@ -61,7 +61,11 @@ class _Descent:
         norms = matrix.squared_row_norms
         self.typical_norm = float(np.median(norms[norms > 0])) if norms.any() else 1.0
         self.is_free = objective.penalty.free_intercept
-        self.spring = SPRING * self.typical_norm if self.is_free else matrix.constant
+        # With a small C, s stays small, and only a stiffer spring can carry b as far as ±1.
+        reach = np.bincount(objective.labels, objective.caps).min()
+        self.spring = (
+            max(SPRING * self.typical_norm, 1 / reach) if self.is_free else matrix.constant
+        )
         self.slopes = np.zeros(matrix.n_rows)
         self.alpha, self.multiplier = np.zeros(matrix.n_rows), 0.0
         if request.start is not None:
