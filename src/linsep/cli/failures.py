@@ -16,7 +16,7 @@ from linsep.cli.console import Status
 _PYTHON_NAME = re.compile(
     r"(?<![\w'\"/-])(?P<name>max_iter|time_limit|l1_ratio|class_weight|multi_class|learning_rate|"
     r"fit_intercept|penalize_intercept|n_threads|random_state|(keep|solver|ridge|mode)(?==))"
-    r"(?![\w'\"/])(?:=\"?(?P<value>[\w.+-]*\w)\"?)?"
+    r"(?![\w'\"/]|\.\w)(?:=\"?(?P<value>[\w.+-]*\w)\"?)?"
 )
 _COMMANDS = {"linsep.separability": "`linsep separable`", "SoftMarginSVM": "--method svm"}
 

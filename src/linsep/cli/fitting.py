@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import linsep
 from linsep.certificates.separation.result import Separability
 from linsep.cli import console
 from linsep.cli.data import Dataset
@@ -19,7 +20,9 @@ from linsep.report.sections import (
     quality_section,
 )
 from linsep.report.text import Section, Table
-from linsep.report.training import Recipe, cross_validate, train
+from linsep.report.training import Recipe, cross_validate, fit_steps, train
+from linsep.report.verdicts import Finding
+from linsep.store.choices import Choices, with_choices
 
 COLUMNS_SHOWN = 5
 
@@ -85,14 +88,19 @@ def print_fit(fitted: Fitted, data: Dataset, output: str | None, as_json: bool) 
     console.say(f"Saved the model to {output}." if output else "To save the model, add -o FILE.")
 
 
-def print_impossible(message: str, proof: Separability, data: Dataset, as_json: bool) -> None:
+def print_impossible(proof: Separability, recipe: Recipe, data: Dataset, as_json: bool) -> None:
     """The method's problem has no solution on this data, which is an answer and no error."""
+    steps = fit_steps(data.rows.X, recipe.scale, recipe.degree)[0]
+    choices = Choices(zero_based=data.choices.zero_based)
+    finding = Finding(with_choices(proof, choices), data.rows, steps=steps)
     if as_json:
-        console.print_json(
-            {"data": data_figures(data), "verdict": proof.verdict, "reason": message}
-        )
+        console.print_json({**finding.figures(), "data": data_figures(data), "output": None})
+        return
+    console.show(data_section(data), finding.section())
+    if isinstance(recipe.estimator, linsep.HardMarginSVM):
+        console.say("There is no hard margin, so no model. --method svm fits such data.")
     else:
-        console.say(message, "No model was saved. `linsep separable` shows the evidence.")
+        console.say("There is no finite optimum, so no model. Give -C a finite number.")
 
 
 def _visits(model: Model, data: Dataset) -> list[dict[str, Any]]:

@@ -58,6 +58,12 @@ class Reading:
         bool | None, _reading("--header/--no-header", help="Whether a row names the columns.")
     ] = None
 
+    def as_typed(self) -> list[str]:
+        """All but --na, which a model remembers."""
+        texts = {name: value for name, value in vars(self).items() if isinstance(value, str)}
+        header = {None: [], True: ["--header"], False: ["--no-header"]}[self.header]
+        return [f"{flag_name(name)}={value}" for name, value in texts.items()] + header
+
 
 @dataclass(frozen=True)
 class Roles:

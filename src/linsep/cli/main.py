@@ -6,7 +6,7 @@ typer and the light modules of this package, and each command imports the rest w
 
 import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -57,9 +57,17 @@ def run(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may lie outside the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        command = typer.main.get_command(app)
-        return int(command.main(arguments, "linsep", standalone_mode=False) or Status.DONE)
+        return int(_group().main(arguments, "linsep", standalone_mode=False) or Status.DONE)
     except typer.TyperException as error:
         usage = getattr(getattr(error, "ctx", None), "command_path", "linsep")
         console.note(f"Error: {' '.join(error.format_message().split())} (See {usage} --help.)")
         return Status.BAD_INPUT
+
+
+def _group() -> Any:
+    group: Any = typer.main.get_command(app)
+    for command in (group, *group.commands.values()):
+        for flag in command.params:
+            if getattr(flag, "is_flag", False):
+                flag.metavar = ""  # Help would show <bool>, as if a value had to follow.
+    return group

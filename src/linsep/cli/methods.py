@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -25,10 +25,7 @@ METHODS = {
     "least-squares": "LeastSquaresClassifier",
     "nearest-mean": "NearestMean",
 }
-Method = Annotated[
-    Literal[tuple(METHODS)],  # type: ignore[valid-type]
-    Option(metavar="NAME", help=f"One of {', '.join(METHODS)}."),
-]
+Method = Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")]
 
 _shared = partial(Option, rich_help_panel="Parameters of most methods", show_default=False)
 _certified = partial(_shared, rich_help_panel="Parameters of svm, logistic and hard-margin")
@@ -111,6 +108,8 @@ class Parameters:
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def check_apply_to(self, method: str) -> None:
+        if method not in METHODS:
+            raise ValueError(f"--method must be one of {', '.join(METHODS)}, not {method!r}.")
         if self.warm_start and self.C == "auto":
             raise ValueError("-C auto makes its own starts, so leave out --warm-start.")
         for name in self.given:

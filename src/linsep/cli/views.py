@@ -22,8 +22,12 @@ MOST_LISTED = 32
 
 def data_section(data: Dataset) -> Section:
     n_rows, n_columns = data.rows.X.shape
-    sizes = [f"{label} ({count:,})" for label, count in _class_sizes(data).items()]
-    label = "The classes are" if data.choices.label is None else f"Label {data.choices.label}:"
+    sizes = [f"{label} ({counted(count, 'row')})" for label, count in _class_sizes(data).items()]
+    label = (
+        "The classes are"
+        if data.choices.label is None
+        else f"The classes of {data.choices.label} are"
+    )
     parts: list[str | Table] = [
         f"{data.name}: {counted(n_rows, 'row')} of {counted(n_columns, 'column')}.",
         *data.notes,
@@ -71,7 +75,11 @@ def model_figures(model: Model, record: Record) -> dict[str, Any]:
         "threshold": model.choices.threshold,
         "calibration": model.choices.calibration,
         "certificate": model.certificate and figures(model.certificate),
-        **{name: vars(estimator)[f"{name}_"] for name in outcomes if f"{name}_" in vars(estimator)},
+        **{
+            name: getattr(estimator, f"{name}_")
+            for name in outcomes
+            if hasattr(estimator, f"{name}_")
+        },
         "cross_validation": validation and validation.figures(),
         "test": test and test.figures(),
         "columns": [vars(effect) for effect in record.effects],

@@ -14,6 +14,7 @@ from linsep.report.training import Validation
 @dataclass(frozen=True)
 class Comparison:
     metric: str
+    sweeps: int  # The limit of the methods that sweep the rows.
     results: dict[str, Validation] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)  # Why a method has no result.
 
@@ -30,6 +31,7 @@ class Comparison:
         ]
         return {
             "metric": self.metric,
+            "sweeps": self.sweeps,
             "best": methods[0]["method"],
             "baseline": methods[0]["baseline"],
             "methods": methods,
@@ -51,9 +53,12 @@ class Comparison:
             self._advice(),
         ]
         if unfinished := [method for method, result in self.results.items() if result.unfinished]:
-            parts.append(f"In some folds, {some(unfinished)} stopped without converging.")
+            parts.append(
+                f"In some folds, {some(unfinished)} stopped without converging. "
+                f"Sweeps over the rows were limited to {self.sweeps:,}."
+            )
         parts += [f"No result for {m}: {why.rstrip('.')}." for m, why in self.refusals.items()]
-        return Section(f"Methods on {best.folds} folds, scaled, with default parameters", parts)
+        return Section(f"Methods on {best.folds} folds, with scaled columns", parts)
 
     def _advice(self) -> str:
         (winner, best), *others = self.ranked.items()
@@ -61,5 +66,10 @@ class Comparison:
         if not top > best.baseline(self.metric):
             return "No method beats the baseline."
         close = [m for m, q in others if top - q.value(self.metric) <= best.spread(self.metric)]
-        caution = f", but {some(close)} came within one standard deviation" if close else ""
-        return f"The best is {winner}{caution}. To fit it: --method {winner} --scale."
+        if not close:
+            return f"The best is {winner}. To fit it, pass --method {winner} --scale."
+        pick = next(method for method in self.results if method in (winner, *close))
+        return (
+            f"The top figure is {winner}'s, but {some(close)} came within one standard deviation, "
+            f"so their order may be chance. A sound choice is --method {pick} --scale."
+        )

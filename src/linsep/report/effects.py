@@ -51,7 +51,8 @@ def _variances(features: Features, mean: Floats, to_pushes: Sparse, shares: Floa
     """Of each column's push, under row weights `shares` that sum to 1. Sparse rows stay sparse."""
     if not sp.issparse(features):
         parts = chunks(np.arange(len(features)), features.shape[1])
-        return sum(shares[rows] @ np.square((features[rows] - mean) @ to_pushes) for rows in parts)
+        sums = [shares[rows] @ np.square((features[rows] - mean) @ to_pushes) for rows in parts]
+        return np.sum(sums, axis=0)
     stored, offsets = sp.coo_array(features @ to_pushes), mean @ to_pushes
     squares = shares[stored.row] * np.square(stored.data - offsets[stored.col])
     absent = np.maximum(1 - np.bincount(stored.col, shares[stored.row], offsets.size), 0)
@@ -71,10 +72,10 @@ def _readings(model: Model, columns: Ints, mean: Floats) -> list[str]:
     for column in columns:
         summary, own = encoder.summaries_[column], slice(starts[column], starts[column + 1])
         if summary.kind == "category":
-            # A rare level's weight can be huge, so levels compete by their push times their rows.
+            # A rare level's weight can be huge, so levels compete by their part in the variance.
             pushes = by_class[:, own] - (by_class[:, own] @ mean[own])[:, None]
-            levels = ["missing" if level is None else level for level in summary.levels]  # type: ignore[union-attr]
-            readings.append(_reading(model, pushes * mean[own], levels))
+            levels = ["missing" if level is None else level for level in summary.levels]
+            readings.append(_reading(model, pushes * np.sqrt(np.abs(mean[own])), levels))
         else:
             readings.append(_reading(model, by_class[:, [own.start]], [_MORE_OF[summary.kind]]))
     return readings
@@ -84,7 +85,5 @@ def _reading(model: Model, pulls: Floats, values: list[str]) -> str:
     """`pulls` has a row for each class and a column for each of `values`."""
     if not pulls.any():
         return ""
-    if len(model.classes) == 2 and len(values) > 1:
-        return f"{values[pulls[1].argmax()]} favours {model.classes[1]}"
     favoured, value = np.unravel_index(pulls.argmax(), pulls.shape)
     return f"{values[value]} favours {model.classes[favoured]}"

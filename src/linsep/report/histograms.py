@@ -42,8 +42,8 @@ class ScoreChart:
 
 def has_margin(model: Model) -> bool:
     """Whether the loss asks each row for a signed score of 1."""
-    problem = model.certificate and model.certificate.problem
-    return len(model.classes) == 2 and problem is not None and problem.loss != "logistic"
+    proof = model.certificate
+    return len(model.classes) == 2 and proof is not None and proof.problem.loss != "logistic"
 
 
 def draw_scores(model: Model, scored: Scored) -> ScoreChart:
@@ -51,7 +51,7 @@ def draw_scores(model: Model, scored: Scored) -> ScoreChart:
     k, cut = len(model.classes), model.choices.threshold
     values = scored.scores[:, 1] if k == 2 else scored.leads()
     is_drawn = (scored.truth < k) & (scored.weights > 0)
-    ends = np.quantile(values[is_drawn], [CLIPPED, 1 - CLIPPED]) if is_drawn.any() else []
+    ends: Any = np.quantile(values[is_drawn], [CLIPPED, 1 - CLIPPED]) if is_drawn.any() else []
     axis = Axis.around(np.array([*ends, cut, *([-1, 1] if has_margin(model) else [])]))
     edges = _edges(axis, cut, int(np.clip(np.sqrt(len(values)), FEWEST_BINS, MOST_BINS)))
     axis = Axis(edges[0], edges[-1])

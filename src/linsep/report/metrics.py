@@ -105,7 +105,7 @@ def measure(
 ) -> Quality:
     """`truth` and `predicted` are positions in `classes`, and `scores` has a column a class."""
     k = len(classes)
-    confusion = np.bincount(truth * k + predicted, weights, k * k).reshape(1, k, k)
+    confusion = np.bincount(truth * k + predicted, weights, k * k).astype(float).reshape(1, k, k)
     judged = range(k) if positive is None else [positive]
     aucs = np.array([_auc(truth == one, scores[:, one], weights) for one in judged])
     return Quality(classes, positive, truth.size, confusion, _mean_of_defined(aucs)[None])

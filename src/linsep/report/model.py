@@ -40,6 +40,11 @@ class Scored:
         return self.scores[is_true] - np.where(is_true, -np.inf, self.scores).max(axis=1)
 
 
+def positive_class(chosen: Any, classes: list[Any]) -> Any:
+    """The class that precision, recall and F1 speak of, or None for their means."""
+    return classes[1] if chosen is None and len(classes) == 2 else chosen
+
+
 class Model:
     """Wraps what `save` takes and `load` gives: an estimator, alone or at the end of a pipeline."""
 
@@ -65,10 +70,7 @@ class Model:
 
     @property
     def positive(self) -> Any:
-        """The class that precision, recall and F1 speak of, or None for their means."""
-        if self.choices.positive is None and len(self.classes) == 2:
-            return self.classes[1]
-        return self.choices.positive
+        return positive_class(self.choices.positive, self.classes)
 
     @property
     def metric(self) -> str:

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,10 @@ class Page:
     def subject(self) -> str:
         return self.model.choices.label or "the class"
 
+    @property
+    def short_name(self) -> str:
+        return Path(self.file).name
+
     def render(self, model_file: str) -> str:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("linsep.report"),
@@ -71,14 +76,13 @@ class Page:
         )
         environment.filters.update(percent=percent, amount=amount)
         model, qualities = self.model, self._qualities()
-        training_file = self.file if self.seen else self.record.file or "TRAINING_DATA"
         return environment.get_template("page.html").render(
             page=self,
             version=linsep.__version__,
-            model_file=model_file,
+            model_name=Path(model_file).name,
             summary=self.summary(),
             qualities=qualities,
-            quality=sections.quality_section(qualities),
+            quality=sections.quality_section(qualities, baseline_of=next(iter(qualities))),
             classes=sections.classes_table(self.quality),
             scores=draw_scores(model, self.scored),
             boundary=draw_boundary(model, self.rows, self.scored),
@@ -89,7 +93,7 @@ class Page:
             worst=self._worst_rows(),
             description=sections.model_section(model, self.record),
             certificate=sections.certificate_section(model.certificate),
-            recheck=shlex.join(["linsep", "verify", model_file, training_file]),
+            recheck=self._recheck_command(model_file),
         )
 
     def figures(self) -> dict[str, Any]:
@@ -104,17 +108,24 @@ class Page:
     def summary(self) -> list[str]:
         quality, n_columns = self.quality, self.model.first_step.n_features_in_
         right, baseline = quality.value("accuracy"), quality.baseline("accuracy")
+        commonest = quality.classes[quality.commonest]
+        weighted = "" if self.rows.weights is None else ", by weight"
+        useless = "" if right > baseline else ", so by this measure the model adds nothing"
         sentences = [
             f"This model predicts {self.subject} from {counted(n_columns, 'column')}. "
-            f"On the {counted(quality.rows, 'row')} of {self.file}, it is right {percent(right)} "
-            f"of the time{'' if self.rows.weights is None else ', by weight'}. Always answering "
-            f"“{quality.classes[quality.commonest]}” would be right {percent(baseline)} of the time"
-            f"{'' if right > baseline else ', so by this measure the model adds nothing'}.",
+            f"On the {counted(quality.rows, 'row')} of {self.short_name}, it is right "
+            f"{percent(right)} of the time{weighted}. Always answering “{commonest}” would be "
+            f"right {percent(baseline)} of the time{useless}.",
             self._trust(),
         ]
         if leading := [e.column for e in self.effects[:COLUMNS_IN_SUMMARY] if e.effect]:
             sentences.append(f"Its answers depend most on {some(leading)}.")
         return sentences
+
+    def _recheck_command(self, model_file: str) -> str:
+        data = self.file if self.seen else self.record.file
+        data = "TRAINING_DATA" if data in (None, "standard input") else data
+        return shlex.join(["linsep", "verify", model_file, str(data), *self.record.reading_flags])
 
     def _trust(self) -> str:
         if not self.seen:
@@ -130,7 +141,7 @@ class Page:
 
     def _qualities(self) -> dict[str, Quality]:
         own = {"Training rows" if self.seen else "This file": self.quality}
-        return sections.held_out_qualities(self.record) | own
+        return own | sections.held_out_qualities(self.record)
 
     def _worst_rows(self) -> Table | None:
         """The mistakes that the model was surest of, with the columns that misled it."""
@@ -149,7 +160,7 @@ class Page:
             "Line": self.rows.lines[worst].tolist(),
             "True class": [scored.classes[place] for place in scored.truth[worst]],
             "Predicted": [scored.classes[place] for place in scored.predicted[worst]],
-            title: [f"{value:.3g}" if np.isfinite(value) else "n/a" for value in shown[worst]],
+            title: [f"{value:#.3g}" if np.isfinite(value) else "n/a" for value in shown[worst]],
             **({"Mostly because of": self._reasons(worst)} if has_reasons else {}),
         }
         return Table(list(columns), list(zip(*columns.values(), strict=True)))

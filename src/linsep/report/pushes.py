@@ -11,6 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from linsep.report.model import Model
 from linsep.runtime.arrays import Features, Ints, Sparse
+from linsep.tables.encoder import TableEncoder
 
 # Dense entries held at once (32 MB).
 CHUNK_ENTRIES = 1 << 22
@@ -20,7 +21,7 @@ def source_shares(model: Model) -> Sparse:
     """Entry (feature, column) is the share of that feature that comes from that source column."""
     shares = sp.eye_array(model.first_step.n_features_in_, format="csr")
     for step in model.steps:
-        if step is model.encoder:
+        if isinstance(step, TableEncoder):
             shares = shares[step.sources_]
         elif isinstance(step, PolynomialFeatures):
             powers = sp.csr_array(step.powers_)

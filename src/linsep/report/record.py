@@ -17,6 +17,7 @@ class Record:
     """Its fields' names are part of the model file. A model saved from Python has the defaults."""
 
     file: str | None = None
+    reading_flags: list[str] = field(default_factory=list)  # What it took to read that file.
     rows: int | None = None
     fingerprint: str | None = None
     searched_C: bool = False

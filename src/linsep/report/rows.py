@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,13 @@ class Rows:
         """How much each row counts."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    @property
+    @cached_property
     def classes(self) -> list[Any]:
         """Those that a fit would see: a row of weight 0 is no row."""
         return distinct(self.y[self.counts > 0])
+
+    def counted(self) -> "Rows":
+        return self if self.counts.all() else self.take(np.flatnonzero(self.counts))
 
     def take(self, rows: Ints) -> "Rows":
         parts = self.X, self.y, self.lines, self.weights, self.groups

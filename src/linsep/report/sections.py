@@ -20,7 +20,7 @@ CONFUSIONS_LISTED = 20
 WIDEST_HEADER = 60
 
 NOT_ACCURACY = "A certificate is about the optimiser. It says nothing of accuracy on new rows."
-SEEN = "These are the rows that the model was fitted on, so the figures are optimistic."
+SEEN = "These are the rows that the model was fitted on, so the figures flatter it."
 EFFECT_MEANING = (
     "A column's effect is how far it moves the score from row to row (a standard deviation). "
     "It describes the model, and is no evidence of a cause."
@@ -55,7 +55,7 @@ def certificate_section(certificate: Certificate | None) -> Section:
     if certificate is None:
         return Section("Certificate", ["None: this method gives no proof of its optimum."])
     if certificate.certified:
-        verdict = f"Certified: the objective is proved within {certificate.gap:.1e} of the lowest possible."
+        verdict = f"Certified: the objective is within {certificate.gap:.1e} of the least possible."
     else:
         verdict = f"Not certified ({certificate.status}): {_SHORTFALLS[certificate.status]}"
     return Section("Certificate", [verdict, bounds_table(certificate), NOT_ACCURACY])
@@ -75,19 +75,25 @@ def bounds_table(certificate: Certificate) -> Table:
 
 
 def quality_section(
-    qualities: dict[str, Quality], remarks: Sequence[str] = (), title: str = "Quality"
+    qualities: dict[str, Quality],
+    remarks: Sequence[str] = (),
+    title: str = "Quality",
+    baseline_of: str | None = None,
 ) -> Section:
-    """A column for each of `qualities`, then the baseline on the rows of the last."""
-    last = list(qualities.values())[-1]
+    """A column for each of `qualities`, then the baseline on one's rows: by default the last's."""
+    baseline_of = baseline_of or list(qualities)[-1]
+    base = qualities[baseline_of]
     rows = [
         [
-            metric_title(metric, last),
+            metric_title(metric, base),
             *(with_spread(quality, metric) for quality in qualities.values()),
-            figure(last.baseline(metric), metric),
+            figure(base.baseline(metric), metric),
         ]
         for metric in METRIC_TITLES
     ]
-    notes = [f"The baseline always answers {last.classes[last.commonest]}, the commonest class."]
+    notes = [f"The baseline always answers {base.classes[base.commonest]}, the commonest class."]
+    if len({percent(quality.baseline("accuracy")) for quality in qualities.values()}) > 1:
+        notes.append(f"Its figures are for the rows of “{baseline_of}”.")
     if any(quality.folds > 1 for quality in qualities.values()):
         notes.append("± is the standard deviation over the folds.")
     table = Table(["Measure", *qualities, "Baseline"], rows)

@@ -26,10 +26,7 @@ _ID_NAME = re.compile(
 
 
 def suspicions(rows: Rows, zero_based: bool | None = None) -> Iterator[str]:
-    if not rows.counts.all():
-        rows = rows.take(np.flatnonzero(rows.counts))
-    if len(rows.classes) < 2:
-        return
+    rows = rows.counted()
     labels = positions(rows.y, rows.classes)
     if sp.issparse(rows.X):
         leaks = numbered(np.flatnonzero(_sparse_leaks(rows.X, labels)), zero_based)
@@ -102,4 +99,4 @@ def _sparse_leaks(X: sp.csr_array, labels: Ints) -> np.ndarray:
 
 def _ranges_apart(lows: Floats, highs: Floats) -> np.ndarray:
     """For each column, whether no two classes' ranges meet. A row is a class; NaN is no range."""
-    return (np.sort(highs, axis=0)[:-1] < np.sort(lows, axis=0)[1:]).all(axis=0)
+    return np.asarray((np.sort(highs, axis=0)[:-1] < np.sort(lows, axis=0)[1:]).all(axis=0))

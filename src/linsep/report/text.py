@@ -11,7 +11,7 @@ NAMED = 10
 
 # What a terminal would obey: control codes, line separators, and changes of text direction.
 _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_FIGURE = re.compile(r"[-+]?\d[\d,.e+-]*%?( ± .*)?|n/a|")
+_FIGURE = re.compile(r"[-+<>]?\d[\d,.e+-]*%?( ± .*)?|n/a|")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ def percent(share: float) -> str:
     """Only all is 100.0%, and only none is 0.0%."""
     if math.isnan(share):
         return "n/a"
-    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+    text = f"{share:.1%}"
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text) if 0 < share < 1 else text
 
 
 def amount(total: float) -> str:

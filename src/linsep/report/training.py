@@ -23,8 +23,8 @@ from linsep.estimators.polynomial import check_expansion
 from linsep.report.calibration import fit_sigmoids
 from linsep.report.folds import make_folds
 from linsep.report.metrics import Quality, pool
-from linsep.report.model import Model, Scored
-from linsep.report.rows import Rows, distinct, positions
+from linsep.report.model import Model, Scored, positive_class
+from linsep.report.rows import Rows
 from linsep.report.threshold import best_threshold
 from linsep.runtime.arrays import Features
 from linsep.store.choices import Choices, with_choices
@@ -48,6 +48,9 @@ class Recipe:
     folds: int = DEFAULT_FOLDS
     seed: int = 0
 
+    def positive_in(self, rows: Rows) -> Any:
+        return positive_class(self.positive, rows.classes)
+
 
 class Validation(NamedTuple):
     quality: Quality
@@ -70,7 +73,7 @@ def train(recipe: Recipe, rows: Rows, choices: Choices | None = None) -> tuple[M
 def cross_validate(recipe: Recipe, rows: Rows) -> Validation:
     """The probabilities enter no metric, so the folds are spared their calibration."""
     folds = list(_held_out(replace(recipe, calibrate=False), rows))
-    quality = pool([scored.quality(recipe.positive) for scored, _ in folds])
+    quality = pool([scored.quality(recipe.positive_in(rows)) for scored, _ in folds])
     return Validation(quality, sum(not finished for _, finished in folds))
 
 
@@ -102,11 +105,11 @@ def _starting_point(estimator: LinearClassifier, features: Features) -> LinearCl
 
 
 def _search(recipe: Recipe, features: Features, rows: Rows) -> LinearClassifier:
-    classes = distinct(rows.y)
+    classes, positive = rows.classes, recipe.positive_in(rows)
 
     def merit(estimator: Any, X: Features, y: np.ndarray, sample_weight: Any = None) -> float:
         held_out = Rows(X, y, np.arange(len(y)), sample_weight)
-        quality = Model(estimator).score(X, held_out, classes).quality(recipe.positive)
+        quality = Model(estimator).score(X, held_out, classes).quality(positive)
         # A fold that leaves the metric undefined does so for every C, and so favours none.
         return float(np.nan_to_num(quality.value(recipe.metric)))
 
@@ -123,15 +126,13 @@ def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict
     if recipe.threshold != "auto" and not recipe.calibrate:
         return rule
     plain = replace(recipe, estimator=fitted, search_C=False, threshold=0.0, calibrate=False)
-    is_known = np.isin(distinct(rows.y), fitted.classes_)[positions(rows.y, distinct(rows.y))]
-    counted = rows.take(np.flatnonzero(is_known))
-    folds = [scored for scored, _ in _held_out(plain, counted)]
+    folds = [scored for scored, _ in _held_out(plain, rows)]
     scores, truth, weights = (
         np.concatenate([getattr(fold, part) for fold in folds])
         for part in ("scores", "truth", "weights")
     )
     if recipe.threshold == "auto":
-        positive = 1 if recipe.positive is None else folds[0].classes.index(recipe.positive)
+        positive = rows.classes.index(recipe.positive_in(rows))
         rule["threshold"] = best_threshold(scores[:, 1], truth, weights, recipe.metric, positive)
     if recipe.calibrate:
         rule["calibration"] = fit_sigmoids(scores, truth, weights)
@@ -140,7 +141,6 @@ def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict
 
 def _held_out(recipe: Recipe, rows: Rows) -> Iterator[tuple[Scored, bool]]:
     """Each fold's scores from a model of the other rows, and whether its fits all finished."""
-    classes = distinct(rows.y)
     # Nobody would see a fold's trace, and a warm start may have seen the rows held out.
     off = dict.fromkeys({"trace", "warm_start"} & recipe.estimator.get_params().keys(), False)
     recipe = replace(recipe, estimator=clone(recipe.estimator).set_params(**off))
@@ -149,6 +149,16 @@ def _held_out(recipe: Recipe, rows: Rows) -> Iterator[tuple[Scored, bool]]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
             warnings.simplefilter("ignore", UnseenCategoryWarning)  # Rare ones are bound to be.
-            model = train(recipe, rows.take(kept))[0]
-            scored = model.score(model.encode(held_out.X), held_out, classes)
+            model = _train_fold(recipe, rows.take(kept))
+            scored = model.score(model.encode(held_out.X), held_out, rows.classes)
         yield scored, not any(issubclass(one.category, ConvergenceWarning) for one in caught)
+
+
+def _train_fold(recipe: Recipe, rows: Rows) -> Model:
+    try:
+        return train(recipe, rows)[0]
+    except linsep.SeparationError:  # Its proof would be taken for one about all the rows.
+        raise ValueError(
+            "without one of the folds, a plane separates the classes, so -C inf has no optimum "
+            "there. Give -C a finite number."
+        ) from None

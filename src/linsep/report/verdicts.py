@@ -28,18 +28,13 @@ MEANINGS = {
 }
 
 
-def counted_rows(rows: Rows) -> Rows:
-    """A row of weight 0 is no row. Other weights cannot change a verdict."""
-    return rows if rows.counts.all() else rows.take(np.flatnonzero(rows.counts))
-
-
 def labels_asked_about(y: np.ndarray, positive: Any) -> np.ndarray:
     return y if positive is None else y == positive
 
 
 def as_proved(proof: Separability, rows: Rows) -> tuple[Any, np.ndarray]:
     """The X and y that a saved proof speaks of."""
-    choices, rows = choices_of(proof), counted_rows(rows)
+    choices, rows = choices_of(proof), rows.counted()
     X = rows.X if choices.encoder is None else choices.encoder.transform(rows.X)
     return X, labels_asked_about(rows.y, choices.positive)
 
@@ -49,6 +44,7 @@ class Finding:
     proof: Separability
     rows: Rows | None = None  # Without the data, rows go by their number from 1.
     shuffles: Any = None  # The result of `margin_test`.
+    steps: Sequence[Any] = ()  # What made the columns, if not the encoder saved with the proof.
 
     @property
     def question(self) -> str:
@@ -91,10 +87,11 @@ class Finding:
         if proof.verdict == "separable":
             return ["That is checked in exact arithmetic, with no tolerance.", *self._plane()]
         if proof.verdict == "weakly_separable":
+            unit = self._unit.lower() + "s" * (len(proof.rows) > 1)
             return [
                 f"That plane uses {some(self._names(proof.columns))}. It leaves "
                 f"{counted(len(proof.rows), 'row')} strictly on the right side "
-                f"({self._unit.lower()} {some(self._places(proof.rows))}), and all others on it."
+                f"({unit} {some(self._places(proof.rows))}), and all others on it."
             ]
         if proof.margin_bounds is not None and proof.witness is None:
             low, high = proof.margin_bounds
@@ -167,8 +164,12 @@ class Finding:
 
     @cached_property
     def _feature_names(self) -> np.ndarray | None:
-        encoder = choices_of(self.proof).encoder
-        return None if encoder is None else encoder.get_feature_names_out()
+        names: Any = None
+        for step in filter(None, self.steps or [choices_of(self.proof).encoder]):
+            if names is None and not hasattr(step, "feature_names_in_"):
+                names = numbered(range(step.n_features_in_), choices_of(self.proof).zero_based)
+            names = step.get_feature_names_out(names)
+        return names
 
     def _names(self, columns: Any) -> list[str]:
         if any(isinstance(column, str) for column in columns):

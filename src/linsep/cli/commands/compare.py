@@ -3,8 +3,13 @@ from typing import Annotated
 from linsep.cli import console
 from linsep.cli.failures import about, in_flags
 from linsep.cli.flags import DataPath, Group, Json, Metric, Positive, Reading, Roles, judging
-from linsep.cli.methods import METHODS, Parameters
+from linsep.cli.methods import METHODS, Parameters, takes
 from linsep.cli.values import find_class
+
+# On inseparable rows a method that sweeps never stops by itself, and gains nothing by going on. So
+# it gets about this many visits to rows, within these limits on its sweeps.
+VISITS = 2_000_000
+FEWEST_SWEEPS, MOST_SWEEPS = 10, 1000
 
 
 def compare(
@@ -34,9 +39,13 @@ def compare(
     with about(training.name):
         make_folds(training.rows, cv, Recipe.seed)  # A fault here is no method's own.
 
-    comparison = Comparison(metric or "accuracy")
+    sweeps = min(max(VISITS // len(training.rows), FEWEST_SWEEPS), MOST_SWEEPS)
+    comparison = Comparison(metric or "accuracy", sweeps)
     for method in METHODS:
-        recipe = Recipe(Parameters().estimator(method, classes), True, positive=chosen, folds=cv)
+        parameters = Parameters(max_iter=sweeps if takes(method, "shuffle") else None)
+        recipe = Recipe(
+            parameters.estimator(method, classes), scale=True, positive=chosen, folds=cv
+        )
         try:
             with console.working(f"Cross-validating {method}"):
                 comparison.results[method] = cross_validate(recipe, training.rows)

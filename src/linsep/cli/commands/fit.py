@@ -1,12 +1,12 @@
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from linsep.cli import console
 from linsep.cli.console import Status
-from linsep.cli.failures import about, in_flags
+from linsep.cli.failures import about
 from linsep.cli.flags import (
     DataPath,
     Degree,
@@ -72,7 +72,7 @@ def fit(
     reading: Reading,
 ) -> Status:
     """Fit a model to a table, prove it optimal, and save it."""
-    check_output(output, data, checks.test)
+    check_output(output, data, checks.test, parameters.warm_start)
     checks.check(parameters.C == "auto")
     parameters.check_apply_to(method)
 
@@ -90,12 +90,13 @@ def fit(
         with about(training.name):
             fitted = fitting.fit_and_judge(recipe, training, bool(checks.cv))
     except (linsep.NotSeparableError, linsep.SeparationError) as error:
-        fitting.print_impossible(in_flags(str(error)), error.proof, training, as_json)
+        fitting.print_impossible(error.proof, recipe, training, as_json)
         return Status.NEGATIVE
     if test:
         fitted = fitting.tested(fitted, test)
     if output:
-        linsep.save(fitted.record.attached_to(fitted.model).saved, output)
+        record = replace(fitted.record, reading_flags=reading.as_typed())
+        linsep.save(record.attached_to(fitted.model).saved, output)
     fitting.print_fit(fitted, training, output, as_json)
     certificate = fitted.model.certificate
     return Status.DONE if certificate is None or certificate.certified else Status.NO_PROOF

@@ -87,10 +87,10 @@ def _decide(
     data: "Dataset", scheme: Any, permutations: int | None, time_limit: float | None
 ) -> list["Finding"]:
     from linsep.report.training import fit_steps
-    from linsep.report.verdicts import Finding, counted_rows, labels_asked_about
+    from linsep.report.verdicts import Finding, labels_asked_about
     from linsep.store.choices import with_choices
 
-    rows = counted_rows(data.rows)
+    rows = data.rows.counted()  # Weights other than 0 cannot change a verdict.
     steps, X = fit_steps(rows.X, scale=False, degree=1)
     choices = replace(data.choices, encoder=steps[0] if steps else None)
     y, shuffles = labels_asked_about(rows.y, choices.positive), None
