@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -58,9 +59,8 @@ def solve(matrix: Exact, right: Exact, tick: Tick) -> tuple[Exact, int]:
     matrix, right = np.hsplit(in_lowest_terms(np.hstack([matrix, right])), [len(matrix)])
     if right.size * len(matrix) * abs(matrix).max().bit_length() > MOST_BITS_AT_ONCE:
         return _solve_by_lifting(matrix, right, tick)
-    numerators, denominator = (
-        fmpz_mat(matrix.tolist()).solve(fmpz_mat(right.tolist())).numer_denom()
-    )
+    solution: Any = fmpz_mat(matrix.tolist()).solve(fmpz_mat(right.tolist()))
+    numerators, denominator = solution.numer_denom()
     return from_flint(numerators), int(denominator)
 
 
@@ -93,7 +93,7 @@ def _read_fractions(residues: Exact, modulus: int, tick: Tick) -> tuple[Exact, i
     """Small fractions with one denominator that have these residues, by Euclid's algorithm."""
     bound, denominator = math.isqrt(modulus // 2), 1
     numerators = np.zeros(residues.size, dtype=object)
-    for position, residue in enumerate(residues.flat):
+    for position, residue in enumerate(residues.ravel().tolist()):
         tick()
         previous, numerator, previous_factor, factor = (
             modulus,

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import betainc
 
-from linsep.runtime.arrays import Features, Floats, Ints
+from linsep.runtime.arrays import Features, Floats, Ints, Mask
 
 # About this many rows rule out nearly every column, before the others are read.
 SCREENING_ROWS = 64
@@ -48,5 +48,5 @@ def class_ranges(X: Features, labels: np.ndarray) -> tuple[Floats, Floats]:
     return low, high
 
 
-def _apart(low: Floats, high: Floats) -> np.ndarray:
-    return (np.sort(high, axis=0)[:-1] < np.sort(low, axis=0)[1:]).all(axis=0)
+def _apart(low: Floats, high: Floats) -> Mask:
+    return np.all(np.sort(high, axis=0)[:-1] < np.sort(low, axis=0)[1:], axis=0)

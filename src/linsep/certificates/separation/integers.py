@@ -58,8 +58,8 @@ def natural_unit(integers: Exact) -> int:
 
 def rounded(integers: Exact, denominator: int | Exact) -> Floats:
     """The nearest doubles to the ratios, or an infinity for one that is out of their range."""
-    too_large = bit_lengths(integers) - bit_lengths(np.array(denominator, dtype=object))
-    too_large = too_large > LARGEST_EXPONENT
+    exponents = bit_lengths(integers) - bit_lengths(np.array(denominator, dtype=object))
+    too_large = exponents > LARGEST_EXPONENT
     ratios = (np.where(too_large, 0, integers) / denominator).astype(np.float64)
     return np.where(too_large, np.where(integers > 0, np.inf, -np.inf), ratios)
 

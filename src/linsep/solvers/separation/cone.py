@@ -76,7 +76,7 @@ class Cone:
                 return
             self._enter(ids[best], points[best])
             self._settle()
-            stayed = np.count_nonzero(np.isin(ids[best], self.ids))
+            stayed = int(np.isin(ids[best], self.ids).sum())
             barred[best] = not stayed and best.size == 1
             entries = min(most, stayed + stayed // 2 + 1)
 

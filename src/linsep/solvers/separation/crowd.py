@@ -5,7 +5,6 @@ If not, the residual is a plane with no row on its wrong side: drop the rows off
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from linsep.certificates.separation.rows import SignedRows
 from linsep.runtime.arrays import Floats, Ints, Mask, Sparse
@@ -81,4 +80,4 @@ def _basis(points: Floats | Sparse, allowed: Mask, Z: SignedRows) -> Ints:
 
 
 def _dense(points: Floats | Sparse) -> Floats:
-    return points.toarray() if sp.issparse(points) else points
+    return points if isinstance(points, np.ndarray) else points.toarray()

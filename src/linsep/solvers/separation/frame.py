@@ -41,10 +41,10 @@ class Frame:
         everything = np.arange(len(self.Z))
         if not self.Z.sparse:
             parts = [self.points(rows) for rows in self.Z.chunks(everything)]
-            blocks, lengths, columns = zip(*parts, strict=True)
-            return np.concatenate(blocks), np.concatenate(lengths), columns[0]
+            blocks, lengths, _ = zip(*parts, strict=True)
+            return np.concatenate(blocks), np.concatenate(lengths), np.arange(self.Z.width)
         columns = self.Z.touched(everything)
-        matrix = self.Z.matrix()[:, columns]
+        matrix: Sparse = self.Z.matrix()[:, columns]
         matrix.data = np.clip(matrix.data / self.scale[columns][matrix.indices], -LARGEST, LARGEST)
         sizes = _positive(np.sqrt((matrix * matrix).sum(axis=1)))
         return sp.csr_array(sp.diags_array(1 / sizes) @ matrix), sizes, columns

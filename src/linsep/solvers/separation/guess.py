@@ -1,6 +1,6 @@
 """A candidate plane or witness, from floats on a working set of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from linsep.solvers.separation.stop import OutOfTime
 
 # A plane will do once every row scores this share of the least score in the working set.
 WIDE_ENOUGH = 0.1
+# Dense passes are dear, so descent sees at most this many rows for each column.
+DESCENT_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class Guess:
 def guess(Z: SignedRows) -> Guess:
     frame, count = frame_of(Z), batch_size(Z.width)
     if is_large(Z):
-        plane, scores = descend(frame)
+        sample = np.sort(first_batch(Z.signs, len(Z) * 2 if Z.sparse else DESCENT_ROWS * Z.width))
+        plane, _ = descend(replace(frame, Z=Z.take(sample)))
+        scores = Z.times(plane)
         batch = lowest(scores, count)
         if scores.min() > 0:
             return Guess(batch, plane=plane)

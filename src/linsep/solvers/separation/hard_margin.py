@@ -15,7 +15,7 @@ from linsep.solvers.separation.widest import widest_plane
 def solve_hard_margin(
     objective: BinaryObjective, request: Request, proof: Separability
 ) -> Solution:
-    """If the widest plane is out of reach, the result is the proof's, or else the last one tried."""
+    """If the widest plane is out of reach, this gives the proof's, or else the last one tried."""
     tried = [np.zeros(objective.matrix.width)]
 
     def candidates() -> Iterator[Candidate]:

@@ -16,13 +16,17 @@ SPURIOUS = 1e-12
 
 def prove_balance(Z: SignedRows, span: Span, rows: Ints, estimate: Floats) -> Balance | None:
     """Weights near the estimate under which the rows balance in the quotient, if there are any."""
-    if not np.isfinite(estimate).all():
+    if not (np.isfinite(estimate).all() and estimate.any()):
         return None
-    if rows.size > MOST_EAGER_WEIGHTS and not span.rank:
-        solid = estimate > SPURIOUS * estimate.max()
-        if enclosed := _enclose(Z, rows[solid], estimate[solid]):
-            return enclosed
-    return exact_balance(rows, span.quotient(Z, rows)[0], estimate, Z.tick)
+
+    def exactly(rows: Ints, estimate: Floats) -> Balance | None:
+        return exact_balance(rows, span.quotient(Z, rows)[0], estimate, Z.tick)
+
+    solid = estimate > SPURIOUS * estimate.max()
+    if solid.sum() > MOST_EAGER_WEIGHTS and not span.rank:
+        return _enclose(Z, rows[solid], estimate[solid]) or exactly(rows, estimate)
+    found = None if solid.all() else exactly(rows[solid], estimate[solid])
+    return found or exactly(rows, estimate)
 
 
 def _enclose(Z: SignedRows, rows: Ints, estimate: Floats) -> Balance | None:
@@ -33,10 +37,13 @@ def _enclose(Z: SignedRows, rows: Ints, estimate: Floats) -> Balance | None:
         if not 0 < equations.size < rows.size:
             return None
         Z.tick()
-        # The rows that can absorb a correction best go first: heavy ones, far from dependent.
-        loads = block[:, equations] * estimate[:, None]
-        loads /= np.abs(loads).max(axis=0)
-        order = scipy.linalg.qr(loads.T, mode="r", pivoting=True, check_finite=False)[1]
+        # The heaviest row goes last, to fix the scale. The best at absorbing errors go first.
+        order = np.argsort(estimate)
+        if rows.size > equations.size + 1:
+            loads = block[np.ix_(order[:-1], equations)] * estimate[order[:-1], None]
+            loads /= np.abs(block[:, equations]).max(axis=0)
+            pivots = scipy.linalg.qr(loads.T, mode="r", pivoting=True, check_finite=False)[1]
+            order[:-1] = order[pivots]
         if not encloses(block[np.ix_(order, equations)], estimate[order]):
             return None
         return Balance(rows[order], estimate[order], equations)

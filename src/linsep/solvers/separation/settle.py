@@ -5,29 +5,25 @@ that stretches the thin directions lets them see it, so that is tried a few time
 is Lawson and Hanson's method in exact arithmetic, which is slow but always ends.
 """
 
-from fractions import Fraction
-
 import numpy as np
 
 from linsep.certificates.separation.balance import Balance, exact_balance
-from linsep.certificates.separation.elimination import independent, primes, solve
+from linsep.certificates.separation.elimination import independent, primes
 from linsep.certificates.separation.integers import (
     Exact,
     as_integers,
     bit_lengths,
     in_lowest_terms,
-    product,
     rounded,
 )
 from linsep.certificates.separation.rows import Tick
 from linsep.runtime.arrays import Floats, Ints
+from linsep.solvers.separation.exact_cone import exact_steps, ticking_product
 from linsep.solvers.separation.nearest import NearestPoint
 
 MOST_STRETCHES = 8
 # One stretch stops short of 2⁵³, where it would magnify its own rounding as much as the points.
 LARGEST_STRETCH = 2.0**40
-# Rows multiplied exactly between two looks at the clock.
-ROWS_AT_ONCE = 128
 
 
 def settle(points: Exact, tick: Tick) -> Balance | Exact:
@@ -36,7 +32,7 @@ def settle(points: Exact, tick: Tick) -> Balance | Exact:
     if zeros.size:
         return Balance(zeros[:1], np.ones(1, dtype=object))
     columns = independent(points, next(primes()))[1]
-    support = np.arange(1)
+    support: Ints = np.arange(1)
     if columns.size:
         bits = bit_lengths(abs(points[:, columns]).max(axis=0))
         changes = [np.diag(1 << (bits.max() - bits).astype(object))]
@@ -49,8 +45,11 @@ def settle(points: Exact, tick: Tick) -> Balance | Exact:
             if (found := _confirm(points, columns, changes, nearest, tick)) is not None:
                 return found
             changes.append(_stretch(floats[support]))
-            current = _slow_product(current, changes[-1], tick)
-    return _lawson_hanson(points, support, tick)
+            current = ticking_product(current, changes[-1], tick)
+    for step in exact_steps(points, support, tick):
+        if step.scores.min() > 0:
+            return step.plane
+    return Balance(step.rows, in_lowest_terms(step.weights))
 
 
 def _confirm(
@@ -73,44 +72,3 @@ def _stretch(support: Floats) -> Exact:
     sizes = np.pad(sizes, (0, len(directions) - sizes.size))
     stretched = directions.T / np.maximum(sizes / sizes[0], 1 / LARGEST_STRETCH)
     return as_integers(np.rint(stretched * 2.0**16))
-
-
-def _slow_product(left: Exact, right: Exact, tick: Tick) -> Exact:
-    parts = []
-    for start in range(0, len(left), ROWS_AT_ONCE):
-        tick()
-        parts.append(product(left[start : start + ROWS_AT_ONCE], right))
-    return np.vstack(parts)
-
-
-def _lawson_hanson(points: Exact, support: Ints, tick: Tick) -> Balance | Exact:
-    """Minimise ‖θ‖² + (Σu - 1)² over u >= 0, with θ = Σ u_i z_i.
-
-    Each step lowers it, so no support comes twice. At the minimum θ is 0 or separates.
-    """
-    lifted = np.hstack([points, np.ones((len(points), 1), dtype=object)])
-
-    def least_squares(rows: Ints) -> tuple[Exact, int]:
-        gram = _slow_product(lifted[rows], lifted[rows].T, tick)
-        numerators, denominator = solve(gram, np.ones((rows.size, 1), dtype=object), tick)
-        return numerators[:, 0], denominator
-
-    support = support[independent(lifted[support], next(primes()))[0]]
-    weights = np.zeros(support.size, dtype=object)
-    while True:
-        numerators, denominator = least_squares(support)
-        goal = numerators * Fraction(1, denominator)
-        blocked = np.flatnonzero(numerators <= 0)
-        if blocked.size:
-            shares = [weights[i] and weights[i] / (weights[i] - goal[i]) for i in blocked]
-            weights = weights + min(shares) * (goal - weights)
-            spent = blocked[weights[blocked] == 0]
-            support, weights = np.delete(support, spent), np.delete(weights, spent)
-            continue
-        plane = numerators @ points[support]
-        if not plane.any():
-            return Balance(support, in_lowest_terms(numerators))
-        scores = points @ plane
-        if (scores > 0).all():
-            return plane
-        support, weights = np.append(support, np.argmin(scores)), np.append(goal, 0)

@@ -13,11 +13,13 @@ import numpy as np
 import scipy.linalg
 
 from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.separation.integers import as_integers, rounded
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.request import Candidate, Request
 from linsep.solvers.select import candidates
 from linsep.solvers.separation.descent import LARGE
+from linsep.solvers.separation.exact_cone import exact_steps
 from linsep.solvers.separation.nearest import NearestPoint, batch_size, first_batch, lowest
 from linsep.solvers.separation.stop import OutOfTime, tick_of
 
@@ -28,14 +30,22 @@ ON_THE_MARGIN = 1e-12
 FIRST_CAP, CAP_GROWTH, MOST_CAPS = 1e3, 1e2, 4
 # Candidates to take for one cap, of which each is closer to its optimum than the last.
 MOST_CANDIDATES = 12
+# Exact steps take seconds with this many rows on the margin, and grow with its fifth power.
+MOST_EXACT_ROWS = 40
+# A bias whose column is this many bits longer than any other costs less than doubles can show.
+FREE_BITS = 64
 
 
 def widest_plane(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
+    """Each method runs only if those before it have not been certified."""
     matrix = objective.matrix
     if isinstance(matrix, SparseMatrix) and min(matrix.n_rows, matrix.width) > LARGE:
         yield from _under_caps(objective, matrix, request)
     if not request.budget.exhausted:
         yield from _active_set(objective, request)
+    if min(matrix.n_rows, matrix.width) <= MOST_EXACT_ROWS:
+        with suppress(OutOfTime):
+            yield from _exactly(objective, request)
 
 
 def _under_caps(
@@ -86,6 +96,32 @@ def _active_set(objective: BinaryObjective, request: Request) -> Iterator[Candid
         pull = np.zeros(matrix.n_rows)
         pull[cone.ids] = signs[cone.ids] * cone.weights / cone.residual[0] / scale[0] ** 2
         yield Candidate(nearest.direction() / cone.residual[0] / scale, pull, NAME)
+
+
+def _exactly(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
+    """For a margin too thin for floats to find. They may be unable to certify it, too."""
+    matrix, signs = objective.matrix, objective.signs
+    rows = first_batch(signs, 2 * MOST_EXACT_ROWS)
+    support: Ints = np.arange(1)
+    while request.budget.spend():
+        block, columns = _signed(objective, rows)
+        points = as_integers(block)
+        unit, stretch = abs(points[0, -1]), np.ones(columns.size, dtype=object)
+        if objective.penalty.free_intercept:
+            stretch[-1] = abs(points).max() // unit << FREE_BITS
+        *_, last = exact_steps(points * stretch, support, tick_of(request.budget))
+        if not last.level:  # Rounding in the centred rows has closed the gap.
+            return
+        theta, pull = np.zeros(matrix.width), np.zeros(matrix.n_rows)
+        theta[columns] = rounded(last.plane * stretch * unit, last.level)
+        pull[rows[last.rows]] = rounded(last.weights * unit**2, last.level)
+        yield Candidate(theta, pull * signs, "exact active set")
+        margins = signs * matrix.times(theta)
+        margins[rows] = 1
+        inside = np.flatnonzero(margins < 1 - ON_THE_MARGIN)
+        if not inside.size:
+            return
+        rows, support = np.append(rows, inside[lowest(margins[inside], rows.size)]), last.rows
 
 
 def _signed(objective: BinaryObjective, rows: Ints) -> tuple[Floats, Ints]:
