@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import xlog1py, xlogy
 
 from linsep.runtime.arrays import Floats
+
+# Below the logarithm of the least positive double.
+LOG_FLOOR = -800.0
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ def _logistic(margins: Floats) -> Floats:
 def _entropy(alpha: Floats, caps: Floats) -> Floats:
     """-α log(α/c) - (c - α) log(1 - α/c). A share that underflows counts as no gain."""
     share = alpha / caps
-    return -caps * (xlogy(share, share) + xlog1py(1 - share, -share))
+    with np.errstate(divide="ignore"):  # The floors turn 0·log 0 into 0, and never raise the gain.
+        logs = np.maximum(np.log(share), LOG_FLOOR), np.maximum(np.log1p(-share), LOG_FLOOR)
+    return -caps * (share * logs[0] + (1 - share) * logs[1])
 
 
 HINGE = Loss("hinge", "max(0, 1 - y f)", _hinge, lambda alpha, _: alpha, capped=True)

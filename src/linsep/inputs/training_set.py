@@ -92,7 +92,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def _sorted_classes(y: np.ndarray) -> np.ndarray:
     try:
-        classes = np.unique(y)
+        classes = _few_whole_numbers(y) if y.dtype.kind in "biu" else np.unique(y)
     except TypeError:
         raise ValueError(
             "Unknown label type: y mixes types or has missing labels (None, NaN or NA)."
@@ -108,6 +108,12 @@ def _sorted_classes(y: np.ndarray) -> np.ndarray:
         if (values != np.round(values)).any():
             raise ValueError("Unknown label type: continuous. y must hold classes, not amounts.")
     return classes
+
+
+def _few_whole_numbers(y: np.ndarray) -> np.ndarray:
+    """`np.unique`, with a short cut for two classes, where it would cost more than a pass over X."""
+    ends = np.unique([y.min(), y.max()])
+    return ends if sum(np.count_nonzero(y == end) for end in ends) == y.size else np.unique(y)
 
 
 def _class_weights(

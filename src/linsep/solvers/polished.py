@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from linsep.certificates.losses import HINGE
+from linsep.certificates.losses import HINGE, SQUARED_HINGE
 from linsep.solvers.interior.method import InteriorPoint
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import newton, origin
@@ -34,6 +34,8 @@ def polished(objective: Objective, request: Request) -> Iterator[Candidate]:
         )
         _run_to_the_end(method.rounds())
         yield method.candidate
+    if objective.loss is SQUARED_HINGE:
+        yield from interior_point(objective, request, exact=True)
     yield from newton(objective, replace(request, start=None))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from linsep.certificates.losses import HINGE
+from linsep.certificates.losses import HINGE, LOGISTIC, Loss
 from linsep.matrix.sparse import SparseMatrix
 from linsep.matrix.storage import SMALL
 from linsep.solvers.columns import on_columns
@@ -26,7 +26,7 @@ class Shape:
     n_columns: int
     n_planes: int
     sparse: bool
-    kinked: bool  # The hinge or Crammer-Singer's loss.
+    loss: Loss
     l1_ratio: float
     columns_chosen: bool = False  # The columns are a working set already.
 
@@ -40,15 +40,19 @@ def select(shape: Shape) -> list[Solver]:
         return [polished]
     two_classes, is_wide = shape.n_planes == 1, shape.n_columns >= NARROW
     if shape.l1_ratio and is_wide and not shape.columns_chosen:
-        quick = [proximal_newton] if shape.sparse and two_classes and not shape.kinked else []
+        quick = (
+            [proximal_newton] if shape.sparse and two_classes and shape.loss is not HINGE else []
+        )
         return [*quick, partial(on_columns, partial(candidates, columns_chosen=True))]
-    sure: list[Solver] = [interior_point] if shape.kinked and unknowns <= MOST_FACTORED else []
-    if shape.kinked and shape.l1_ratio == 1:
+    sure: list[Solver] = (
+        [interior_point] if shape.loss is not LOGISTIC and unknowns <= MOST_FACTORED else []
+    )
+    if shape.loss is HINGE and shape.l1_ratio == 1:
         return [*sure, newton]
     if shape.sparse and is_wide:
         return [dual_descent if two_classes and not shape.l1_ratio else newton, *sure]
-    if not shape.kinked:
-        return [newton_from_sample]
+    if shape.loss is not HINGE:
+        return [newton_from_sample, *sure]
     return [near_margin if two_classes else newton, *sure]
 
 
@@ -61,7 +65,7 @@ def candidates(
         n_columns=matrix.width - 1,
         n_planes=math.prod(objective.plane_shape[:-1]),
         sparse=isinstance(matrix, SparseMatrix),
-        kinked=objective.loss is HINGE,
+        loss=objective.loss,
         l1_ratio=objective.penalty.l1_ratio,
         columns_chosen=columns_chosen,
     )

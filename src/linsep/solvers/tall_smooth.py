@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from linsep.certificates.losses import LOGISTIC
+from linsep.solvers.newton.method import MOST_STEPS
 from linsep.solvers.newton.solver import newton, origin
 from linsep.solvers.request import Candidate, Objective, Request
 from linsep.solvers.sample import is_tall, thinned
@@ -12,6 +14,8 @@ SAMPLE_TOL = 1e-3
 # With fewer rows than this, a sample overfits, or saves less than it costs.
 ROWS_A_COLUMN = 64
 LEAST_ROWS = 8000
+# The squared hinge can take many short steps. Past this many, the interior point method is quicker.
+PATIENT_STEPS = 100
 
 
 def newton_from_sample(objective: Objective, request: Request) -> Iterator[Candidate]:
@@ -20,4 +24,4 @@ def newton_from_sample(objective: Objective, request: Request) -> Iterator[Candi
         rough = replace(request, tol=SAMPLE_TOL)
         theta = next(newton_from_sample(thinned(objective, request.seed), rough)).theta
         request = replace(request, start=origin(objective)._replace(theta=theta))
-    return newton(objective, request)
+    return newton(objective, request, MOST_STEPS if objective.loss is LOGISTIC else PATIENT_STEPS)

@@ -1,4 +1,4 @@
-"""Mehrotra's predictor-corrector method, for the hinge and Crammer-Singer losses with any penalty.
+"""Mehrotra's predictor-corrector method, for every loss but the logistic, with any penalty.
 
 Each step factors one Newton system and solves it twice: once aiming every product q·s at 0, to see
 how far it could go, and once at a goal chosen from that, with the second-order term put back.
@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from linsep.certificates.joint import JointObjective
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
-from linsep.solvers.interior.pieces import Hinges, Magnitudes, Pieces, Rivals
+from linsep.solvers.interior.pieces import Magnitudes, row_pieces
 from linsep.solvers.request import Candidate, Objective
 from linsep.solvers.systems.cholesky import Cholesky
 
@@ -32,11 +31,7 @@ class InteriorPoint:
         self._ridge = np.zeros(self.theta.shape)
         penalty.penalised(self._ridge)[:] = penalty.ridge
         self._penalised = penalty.penalised
-        self._pieces: list[Pieces] = [
-            Rivals(objective)
-            if isinstance(objective, JointObjective)
-            else Hinges(objective.signs, caps)
-        ]
+        self._pieces = [row_pieces(objective)]
         if penalty.l1_ratio:
             # Start each q·s level with the rows', which puts the L1 term on the same central path.
             weight = float(caps.sum()) / self.matrix.n_rows

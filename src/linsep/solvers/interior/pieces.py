@@ -8,7 +8,9 @@ Arrays have a line for each j.
 import numpy as np
 
 from linsep.certificates.joint import JointObjective
+from linsep.certificates.losses import HINGE
 from linsep.runtime.arrays import Floats
+from linsep.solvers.request import Objective
 
 
 class Pieces:
@@ -66,6 +68,27 @@ class Magnitudes(Hinges):
         return (q[0] - q[1]) / 2
 
 
+class SquaredHinges(Pieces):
+    """c·max(1 - y f, 0)², at f = 0. It has one multiplier, α, whose slack is α/2c - (1 - y f)."""
+
+    def __init__(self, signs: Floats, caps: Floats) -> None:
+        self.signs, self.weights, self._ease = signs, caps[None], 1 / (2 * caps)
+        self.q, self.s = 4 * self.weights, np.ones(self.weights.shape)
+
+    def pull(self, q: Floats) -> Floats:
+        return q[0] * self.signs
+
+    def curvature(self) -> Floats:
+        self._give = self.s / self.q
+        self._curvature = 1 / (self._give[0] + self._ease)
+        return self._curvature
+
+    def respond(self, goal: Floats | float, move: Floats | float) -> tuple[Floats, Floats]:
+        unmoved = goal / self.q - self.s
+        dq = self._curvature * (unmoved - self.signs * move)
+        return dq, unmoved - self._give * dq
+
+
 class Rivals(Pieces):
     """c·max_j ([j ≠ y] + f_j - f_y), at f = 0."""
 
@@ -88,3 +111,9 @@ class Rivals(Pieces):
         rise = (wanted + self._curvature * move).sum(axis=0) / self._curvature.sum(axis=0)
         ds = rise - move + np.zeros(self.s.shape)
         return wanted - self._curvature * ds, ds
+
+
+def row_pieces(objective: Objective) -> Pieces:
+    if isinstance(objective, JointObjective):
+        return Rivals(objective)
+    return (Hinges if objective.loss is HINGE else SquaredHinges)(objective.signs, objective.caps)

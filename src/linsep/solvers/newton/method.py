@@ -35,7 +35,7 @@ LEAST_CURVATURE = 1e-10
 # Rounds without progress after which the method has done what it can. While the guess at the gap
 # is as large as FAR, the objective can be falling fast although the guess is not.
 PATIENCE = 6
-FAR = 1e-3
+FAR, FAR_IF_SMOOTH = 1e-3, 1e-10
 MOST_STEPS = 600
 
 
@@ -88,7 +88,7 @@ class Newton:
 
     def rounds(self, most_steps: int = MOST_STEPS) -> Iterator[float]:
         """Minimise, and yield a guess at the relative gap that is blind to the columns' scales."""
-        best, idle = math.inf, 0
+        best, idle, far = math.inf, 0, FAR if self._kinks() else FAR_IF_SMOOTH
         while most_steps > 0:
             steps, left = self._minimise()
             most_steps -= steps
@@ -98,7 +98,7 @@ class Newton:
                 return
             self.budget.report(f"gap about {min(guess, 1):.0e}")
             yield guess
-            best, idle = (guess, 0) if guess < 0.9 * best or guess > FAR else (best, idle + 1)
+            best, idle = (guess, 0) if guess < 0.9 * best or guess > far else (best, idle + 1)
             if idle == PATIENCE or self.budget.exhausted:
                 return
             if self._kinks():

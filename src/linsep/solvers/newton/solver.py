@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from linsep.certificates.losses import HINGE
-from linsep.solvers.newton.method import Newton
+from linsep.solvers.newton.method import MOST_STEPS, Newton
 from linsep.solvers.request import Candidate, Objective, Request
 
 # At first, σ‖z‖² is at most this, so that the penalty still smooths the first minimisations.
@@ -14,12 +14,16 @@ FIRST_STIFFNESS = 100.0
 WARM_SOFTNESS = 0.1
 
 
-def newton(objective: Objective, request: Request) -> Iterator[Candidate]:
-    return newton_candidates(_started(objective, request), request.tol)
+def newton(
+    objective: Objective, request: Request, most_steps: int = MOST_STEPS
+) -> Iterator[Candidate]:
+    return newton_candidates(_started(objective, request), request.tol, most_steps)
 
 
-def newton_candidates(method: Newton, tol: float) -> Iterator[Candidate]:
-    for guess in method.rounds():
+def newton_candidates(
+    method: Newton, tol: float, most_steps: int = MOST_STEPS
+) -> Iterator[Candidate]:
+    for guess in method.rounds(most_steps):
         if guess <= tol:
             yield method.candidate
     yield method.candidate

@@ -11,7 +11,7 @@ import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.joint import JointObjective
-from linsep.certificates.losses import HINGE, SQUARED_HINGE
+from linsep.certificates.losses import LOGISTIC, SQUARED_HINGE
 from linsep.runtime.arrays import Floats
 from linsep.solvers.request import Objective
 
@@ -106,6 +106,24 @@ class SquaredHinge(Term):
         return Local(curvature * (self.signs - scores), curvature)
 
 
+class EasedSquaredHinge(Kink):
+    """The squared hinge through a multiplier, for when 2c is too stiff for Newton's steps."""
+
+    def __init__(self, objective: BinaryObjective, stiffness: Floats, centre: Floats) -> None:
+        self.caps = objective.caps
+        super().__init__(objective.signs, stiffness, centre)
+
+    def at(self, scores: Floats) -> Local:
+        free = self._anchor - self.stiffness * scores
+        share = (free * self.target > 0) / (1 + self.stiffness / (2 * self.caps))
+        return Local(share * free, share * self.stiffness)
+
+    def slack(self, scores: Floats, pull: Floats) -> float:
+        short, half = 1 - scores * self.target, pull * self.target / (2 * self.caps)
+        inside = np.maximum(short, 0)
+        return float(self.caps @ (np.square(inside - half) + 2 * half * (inside - short)))
+
+
 class Logistic(Term):
     def __init__(self, objective: BinaryObjective) -> None:
         self.signs, self.caps = objective.signs, objective.caps
@@ -132,12 +150,16 @@ class Softmax(Term):
 
 def loss_term(objective: Objective, pull: Floats, softness: float) -> Term:
     """`softness` is the width, in scores, over which a hinge is rounded off: σ = c / softness."""
-    if objective.loss is not HINGE:
-        if isinstance(objective, JointObjective):
-            return Softmax(objective)
-        return (SquaredHinge if objective.loss is SQUARED_HINGE else Logistic)(objective)
+    if objective.loss is LOGISTIC:
+        return Softmax(objective) if isinstance(objective, JointObjective) else Logistic(objective)
     stiffness = objective.caps / softness
     if isinstance(objective, JointObjective):
         return CrammerSinger(objective, stiffness, pull)
+    if objective.loss is SQUARED_HINGE:
+        return (
+            SquaredHinge(objective)
+            if softness <= 1
+            else EasedSquaredHinge(objective, stiffness, pull)
+        )
     limit = objective.caps * objective.signs
     return Ramp(objective.signs, np.minimum(limit, 0), np.maximum(limit, 0), stiffness, pull)

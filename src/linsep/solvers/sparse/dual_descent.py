@@ -46,9 +46,8 @@ def dual_descent(objective: BinaryObjective, request: Request) -> Iterator[Candi
             yield descent.candidate
             target /= 4
     softness = float(np.median(objective.caps)) * descent.typical_norm / FIRST_STIFFNESS
-    softness = softness if objective.loss is HINGE else 1.0
     start = descent.candidate
-    if objective.loss is not HINGE:  # A stalled w can be much worse than none.
+    if objective.loss is LOGISTIC:  # A stalled w can be much worse than none.
         start = start._replace(theta=0 * start.theta)
     yield from newton_candidates(Newton(objective, start, softness, request.budget), request.tol)
 

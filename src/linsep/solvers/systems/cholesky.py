@@ -1,16 +1,23 @@
 """The Newton system formed whole and factored: the way for up to a few thousand unknowns."""
 
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from linsep.matrix.base import UNDERFLOW, Matrix
 from linsep.runtime.arrays import Floats
+from linsep.runtime.budget import Budget
 from linsep.solvers.systems.base import Step, bend, curved_rows
+from linsep.solvers.systems.conjugate import conjugate_gradients
 
 # Shares of the diagonal that are added, in turn, until rounding no longer hides definiteness.
 DAMPINGS = (1e-15, 1e-13, 1e-10, 1e-7, 1e-3)
+# A pivot under this many times its damping is blurred by it, as collinear columns at a huge C are.
+CLEAR_PIVOT = 100
+# Refinement stops at this share of the first residual, squared.
+REFINED = 1e-16
+MOST_REFINEMENTS = 50
 
 
 class Cholesky:
@@ -29,15 +36,35 @@ class Cholesky:
             whole = _joint_gram if curvature.ndim == 2 else type(self.matrix).gram
             self._gram = whole(self.matrix, curvature)
             self._peak = self._gram.diagonal().copy()
+        self._diagonal, self._is_blurred = diagonal, False
         for damping in DAMPINGS:
             hessian = self._gram.copy()
             hessian.ravel()[:: len(hessian) + 1] += diagonal.ravel() + damping * self._peak
             self._factor, failed = dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
             if not failed:
+                pivots = np.square(self._factor.diagonal())
+                self._is_blurred = bool((pivots < CLEAR_PIVOT * damping * self._peak).any())
                 return
         self._factor[:] = np.nan  # Only an overflow gets here. The solver sees it, and stops.
 
     def direction(self, force: Floats) -> Floats:
+        """Where damping blurs the factor, it still serves to precondition the true system."""
+        if not self._is_blurred:
+            return self.backsolve(force)
+
+        def product(direction: Floats) -> Floats:
+            bent = bend(self._curvature, self.matrix.times(direction))
+            return self.matrix.transpose_times(bent) + self._diagonal * direction
+
+        refined = conjugate_gradients(product, self.backsolve, force, Budget())
+        _, _, first = next(refined)
+        direction = self.backsolve(force)
+        for direction, _, size in islice(refined, MOST_REFINEMENTS):  # noqa: B007
+            if size <= REFINED * first:
+                break
+        return direction
+
+    def backsolve(self, force: Floats) -> Floats:
         return dpotrs(self._factor, force.ravel(), lower=True)[0].reshape(force.shape)
 
     def solve(self, force: Floats) -> Step:

@@ -65,7 +65,7 @@ class ColumnSpace:
         if self.sums_to_zero:
             residual = residual - residual.mean(axis=0)
         if self._blocks:
-            eased = np.array(list(map(Cholesky.direction, self._blocks, residual)))
+            eased = np.array(list(map(Cholesky.backsolve, self._blocks, residual)))
         else:
             eased = residual / self._scale
         return eased - eased.mean(axis=0) if self.sums_to_zero else eased
