@@ -8,6 +8,7 @@ import pytest
 
 import linsep
 from linsep.cli.methods import METHODS
+from linsep.store.choices import Choices, with_choices
 
 
 def test_the_demo_proves_the_known_optimum(cli):
@@ -24,6 +25,27 @@ def test_show_ranks_by_effect_and_not_by_weight(cli, patients):
     first = found["columns"][0]
     assert (first["column"], first["reading"]) == ("dose", "higher favours ill")
     assert first["effect"] == pytest.approx(abs(weights["dose"]) * patients["dose"].std(ddof=0))
+
+
+def test_the_record_of_a_fit_opens_as_the_first_release_wrote_it(cli):
+    quality = {"classes": [0, 1], "positive": 1, "rows": 4, "aucs": np.array([0.5])}
+    quality["confusions"] = np.array([[[2.0, 0], [1, 1]]])
+    record = {
+        "file": "old.csv",
+        "reading_flags": [],
+        "rows": 2,
+        "fingerprint": "0",
+        "searched_C": False,
+        "effects": [{"column": "x", "effect": 2.0, "share": 1.0, "reading": ""}],
+        "mean_row": np.zeros(1),
+        "validation": quality,
+        "test": quality,
+        "test_file": "test.csv",
+    }
+    model = linsep.SoftMarginSVM().fit([[-1], [1]], [0, 1])
+    linsep.save(with_choices(model, Choices(extras={"record": record})), "m.linsep")
+    found = cli("show m.linsep --json").json
+    assert (found["test"]["accuracy"], found["columns"]) == (0.75, record["effects"])
 
 
 def test_verify_rejects_changed_data(cli, patients):
@@ -83,6 +105,7 @@ def test_a_witness_names_lines_whose_weighted_means_agree(cli, flowers):
     np.testing.assert_allclose(signed @ rows.drop("kind").to_numpy(), 0, atol=1e-12)
     assert cli("verify p.linsep two.csv --json").json["verdict"] == "overlapping"
     assert "Overlapping" in cli("show p.linsep").out
+    assert "--tol" in cli("verify p.linsep two.csv --tol 0.1", status=2).err
     assert "is a proof" in cli("predict p.linsep two.csv", status=2).err
     pl.read_csv("two.csv").with_columns(pl.col("length").reverse()).write_csv("two.csv")
     cli("verify p.linsep two.csv", status=1)

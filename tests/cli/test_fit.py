@@ -11,8 +11,9 @@ from linsep.cli.methods import METHODS, Parameters
 from tests.support import data_file
 
 
+@pytest.mark.filterwarnings("ignore:.*without a clean sweep")
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"hard-margin"}))
-def test_each_method_saves_the_model_that_python_fits(cli, patients, method, recwarn):
+def test_each_method_saves_the_model_that_python_fits(cli, patients, method):
     sweeps = {"max_iter": 5} if method in ("perceptron", "hinge-sgd") else {}
     cli(f"fit patients.csv --scale --method {method} -o m.linsep", *["--max-iter=5"] * len(sweeps))
     X = linsep.TableEncoder(scale=True).fit_transform(patients.drop("outcome"))
@@ -61,6 +62,7 @@ def test_flags_reach_the_estimator(cli, patients):
         ("--label ward --threshold 1", "needs two classes"),
         ("--group ward", "Add --cv"),
         ("--group ward --cv 4", "at least 4 groups"),
+        ("--group outcome --cv 2", "is the label"),
         ("--weight noise", "line"),
         ("--label result", "has no column 'result'"),
         ("--degree 200", "Lower the degree"),
@@ -143,6 +145,16 @@ def test_C_auto_is_cross_validated_and_certified(cli, patients):
     assert found["parameters"]["C"] == found["certificate"]["problem"]["C"] != 1
     assert found["cross_validation"]["auc"] > 0.85
     cli("verify m.linsep patients.csv")
+
+
+def test_C_auto_on_sparse_rows_and_on_rare_categories(cli, patients):
+    lines = [f"{n % 2} 1:{n % 2 + n / 9} {n % 5 + 2}:1" for n in range(20)]
+    Path("rows.libsvm").write_text("\n".join(lines))
+    cli("fit rows.libsvm -C auto --method logistic -o m.linsep")
+    cli("verify m.linsep rows.libsvm")
+    patients[0, "ward"] = "south"
+    patients.write_csv("rare.csv")
+    assert "unseen" not in cli("fit rare.csv -C auto --cv 2 --calibrate").err
 
 
 def test_the_trace_is_the_textbook_one(cli):

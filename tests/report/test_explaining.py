@@ -29,7 +29,7 @@ def three_classes(monkeypatch):
 def test_an_effect_is_the_weighted_deviation_of_a_push(three_classes, storage):
     (X, y), times = three_classes, np.arange(60) % 4
     estimator = linsep.SoftMarginSVM().fit(X, y)
-    expected = np.repeat(X, times, axis=0).std(axis=0) * np.sqrt((estimator.coef_**2).mean(axis=0))
+    expected = np.repeat(X, times, axis=0).std(axis=0) * estimator.coef_.std(axis=0)
     effects = rank_columns(Model(estimator), storage(X), times.astype(float))
     assert [one.column for one in effects] == [f"feature {j + 1}" for j in np.argsort(-expected)]
     assert [one.effect for one in effects] == pytest.approx(np.sort(expected)[::-1])

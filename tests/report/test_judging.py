@@ -89,7 +89,7 @@ def test_the_sigmoid_is_a_logistic_fit_to_platts_targets():
     peer = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12)
     peer.fit(np.tile(scores, 2)[:, None], np.repeat([1, 0], 300), np.r_[target, 1 - target])
     both = np.column_stack([-scores, scores])
-    found = calibrated(both, fit_sigmoids(both, truth, np.ones(300)))
+    found = calibrated(both, fit_sigmoids(both, truth[:, None] == [0, 1], np.ones(300)))
     np.testing.assert_allclose(found, peer.predict_proba(scores[:, None]), atol=1e-6)
 
 
@@ -110,13 +110,11 @@ def test_nothing_is_chosen_on_the_rows_held_out(monkeypatch):
     spy_on(linsep.PathCV, searched)
     recipe = Recipe(linsep.SoftMarginSVM(), search_C=True, threshold="auto", folds=3)
     assert cross_validate(recipe, rows).quality.rows == 45
-    fits_a_fold = 1 + 3  # Its own, and those that choose its threshold.
-    assert len(encoded) == 3 * fits_a_fold
-    for fold, (kept, _) in enumerate(make_folds(rows, 3, 0)):
-        allowed = set(rows.X["x"][kept])
-        assert set(searched[fold][:, 0]) == allowed
-        own = encoded[fold * fits_a_fold : (fold + 1) * fits_a_fold]
-        assert all(set(frame["x"]) <= allowed for frame in own)
+    allowed = [set(rows.X["x"][kept]) for kept, _ in make_folds(rows, 3, 0)]
+    assert [set(frame["x"]) for frame in searched] == allowed
+    assert all(any(set(frame["x"]) <= kept for kept in allowed) for frame in encoded)
+    # Three inner folds to choose C and three to choose the threshold, in each outer fold.
+    assert sum(frame.height == 20 for frame in encoded) == 3 * (3 + 3)
 
 
 def test_a_chosen_threshold_finds_a_rare_class():

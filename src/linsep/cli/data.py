@@ -1,93 +1,29 @@
-"""Read the files that the commands name. Nothing else in the command line opens one."""
+"""Read the data files that the commands name. Nothing else in the command line opens one."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-import linsep
-from linsep.certificates.separation.result import Separability
 from linsep.cli import console
+from linsep.cli.dataset import Dataset, Expected
 from linsep.cli.flags import Reading, Roles, flag_name
-from linsep.report.model import Model
 from linsep.report.rows import Rows, positions
 from linsep.report.text import counted
 from linsep.runtime.arrays import Floats, Ints
-from linsep.store.choices import Choices, choices_of
-from linsep.tables.encoder import TableEncoder
+from linsep.store.choices import Choices
 from linsep.tables.labels import check_class_count
 from linsep.tables.libsvm import is_libsvm, parse_libsvm
-from linsep.tables.options import Layout, ReadOptions
+from linsep.tables.options import ReadOptions
 from linsep.tables.read import Table, read_data
 from linsep.tables.source import Source, read_source
 from linsep.tables.words import key
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """Labelled rows, and how they were read."""
-
-    name: str
-    rows: Rows
-    choices: Choices
-    notes: list[str] = field(default_factory=list)
-    columns: dict[str, str] = field(default_factory=dict)  # How each column of a table was read.
-    unlabelled: int = 0
-
-    def expected(self) -> "Expected":
-        """What a model of these rows will need of a later file."""
-        layout = self.choices.layout
-        return Expected(self.choices, layout, self.rows.X.shape[1], self.classes(), bool(layout))
-
-    def classes(self) -> list[Any]:
-        """Those to learn, of which there must be two."""
-        classes = self.rows.classes
-        if len(classes) < 2:
-            counting = "" if self.rows.counts.all() else " among the rows that have weight"
-            raise ValueError(
-                f"{self.name} holds one class ({classes[0]!r}){counting}; at least two are needed. "
-                "Add rows of another, or check --label."
-            )
-        return classes
-
-
-@dataclass(frozen=True)
-class Expected:
-    """What a saved model or proof needs of a later file."""
-
-    choices: Choices
-    layout: Layout | None  # None if its columns have no names, and so go by position.
-    width: int | None
-    classes: list[Any] | None
-    has_encoder: bool
-
-    @classmethod
-    def by(cls, saved: Model | Separability) -> "Expected":
-        if isinstance(saved, Separability):
-            choices = choices_of(saved)
-            return cls(choices, choices.layout, None, None, choices.encoder is not None)
-        first, layout = saved.first_step, saved.choices.layout
-        if layout is None and hasattr(first, "feature_names_in_"):
-            numbers = Layout(dict.fromkeys(first.feature_names_in_, "number"))
-            layout = first._layout() if isinstance(first, TableEncoder) else numbers
-        has_encoder = saved.encoder is not None
-        return cls(saved.choices, layout, first.n_features_in_, saved.classes, has_encoder)
-
-
-def load_saved(path: str) -> Model | Separability:
-    saved = linsep.load(path)
-    return saved if isinstance(saved, Separability) else Model(saved)
-
-
-def load_model(path: str) -> Model:
-    saved = load_saved(path)
-    if isinstance(saved, Separability):
-        raise ValueError(f"{path} is a proof, not a model. `linsep verify` checks it.")
-    return saved
-
-
 def read_training(path: str, reading: Reading, roles: Roles, group: str | None = None) -> Dataset:
+    if roles.label is not None and roles.label in (roles.weight, group):
+        raise ValueError(f"{roles.label!r} is the label, so it cannot be the weight or the group.")
     source = read_source(path)
     if is_libsvm(source):
         _refuse_table_flags(source, {**vars(reading), **vars(roles), "group": group})

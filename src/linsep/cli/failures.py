@@ -60,7 +60,7 @@ def in_flags(message: str) -> str:
 
     for name, command in _COMMANDS.items():
         message = re.sub(rf"(?<=[:r] ){re.escape(name)}\b", command, message)
-    return _PYTHON_NAME.sub(as_flag, " ".join(message.split("\n")))
+    return _PYTHON_NAME.sub(as_flag, message.replace("\n", " ").replace("be None or ", "be "))
 
 
 def _report(error: Exception) -> Status:
@@ -68,6 +68,9 @@ def _report(error: Exception) -> Status:
         sys.stdout.flush()
     except OSError:
         _discard_stdout()
+    if isinstance(error, TimeoutError) and error.errno is None:  # Ours, and not the system's.
+        console.note(f"No answer: {in_flags(str(error))}")
+        return Status.NO_PROOF
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         hint = " Check the name and the folder." * isinstance(error, FileNotFoundError)

@@ -6,14 +6,14 @@ from typing import Any
 import linsep
 from linsep.certificates.separation.result import Separability
 from linsep.cli import console
-from linsep.cli.data import Dataset
+from linsep.cli.dataset import Dataset
 from linsep.cli.views import data_figures, data_section, judge, model_figures
+from linsep.report.claims import certificate_section
 from linsep.report.effects import mean_row, rank_columns
 from linsep.report.metrics import Quality
 from linsep.report.model import Model
 from linsep.report.record import Record, fingerprint
 from linsep.report.sections import (
-    certificate_section,
     effects_section,
     held_out_qualities,
     model_section,

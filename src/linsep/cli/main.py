@@ -4,6 +4,7 @@ Importing scikit-learn takes longer than printing help should. So the commands' 
 typer and the light modules of this package, and each command imports the rest when it runs.
 """
 
+import gc
 import io
 import sys
 from typing import Annotated, Any
@@ -25,6 +26,10 @@ from linsep.cli.commands.verify import verify
 from linsep.cli.console import Status
 from linsep.cli.failures import guarded
 from linsep.cli.groups import with_groups_spread
+
+# New objects between collections. Imports make so many, and so little garbage, that Python's
+# default spends a quarter of a short command on them.
+COLLECT_EVERY = 200_000
 
 app = typer.Typer(
     add_completion=False,
@@ -49,7 +54,10 @@ def _before_any_command(
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(COLLECT_EVERY)
+    status = run(sys.argv[1:])
+    gc.freeze()  # Spares the last collection, of everything, at exit.
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

@@ -140,7 +140,7 @@ class Parameters:
 
 def _resumed(estimator: "LinearClassifier", path: str) -> "LinearClassifier":
     """The saved model's fitted state, under this estimator's parameters."""
-    from linsep.cli.data import load_model
+    from linsep.cli.saved import load_model
 
     start = load_model(path).estimator
     if type(start) is not type(estimator):

@@ -7,7 +7,7 @@ import numpy as np
 
 from linsep.certificates.certificate import figures
 from linsep.cli import console
-from linsep.cli.data import Dataset
+from linsep.cli.dataset import Dataset
 from linsep.cli.failures import about
 from linsep.cli.methods import method_of
 from linsep.report.model import Model, Scored

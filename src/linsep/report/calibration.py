@@ -4,18 +4,18 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
 
-from linsep.runtime.arrays import Floats, Ints, Mask
+from linsep.runtime.arrays import Floats, Mask
 
 # The gradient of the mean loss at which to stop: far below what any count of rows can resolve.
 GRADIENT_TOLERANCE = 1e-9
 
 
-def fit_sigmoids(scores: Floats, truth: Ints, weights: Floats) -> Floats:
+def fit_sigmoids(scores: Floats, is_member: Mask, weights: Floats) -> Floats:
     """(a, b) for each class against the rest, from out-of-fold scores with a column a class."""
     sigmoids = []
-    for position, column in enumerate(scores.T):
+    for column, members in zip(scores.T, is_member.T, strict=True):
         scored = np.isfinite(column)  # A fold that lacked the class has no score for it.
-        sigmoids.append(_fit_sigmoid(column[scored], truth[scored] == position, weights[scored]))
+        sigmoids.append(_fit_sigmoid(column[scored], members[scored], weights[scored]))
     return np.array(sigmoids)
 
 

@@ -32,11 +32,11 @@ def rank_columns(model: Model, features: Features, weights: Floats) -> list[Effe
     if not model.has_weights:
         return []
     features, sources, mean = as_matrix(features), source_shares(model), mean_row(features, weights)
-    variances = sum(
-        _variances(features, mean, sp.diags_array(plane) @ sources, weights / weights.sum())
-        for plane in model.estimator.coef_
-    )
-    effects = np.sqrt(variances / len(model.estimator.coef_))
+    planes, shares = _deciding_weights(model), weights / weights.sum()
+    if sources.shape[0] == sources.shape[1]:  # With one feature a column, one pass serves all.
+        planes = np.sqrt(np.square(planes).mean(axis=0, keepdims=True))
+    variances = sum(_variances(features, mean, sp.diags_array(w) @ sources, shares) for w in planes)
+    effects = np.sqrt(variances / len(planes))
     ranked = np.argsort(-effects, kind="stable")[:MOST_RANKED]
     columns = (
         model.column_names(ranked),
@@ -45,6 +45,12 @@ def rank_columns(model: Model, features: Features, weights: Floats) -> list[Effe
         _readings(model, ranked, mean),
     )
     return [Effect(*entry) for entry in zip(*columns, strict=True)]
+
+
+def _deciding_weights(model: Model) -> Floats:
+    """Where the largest score wins, what all the scores share decides nothing."""
+    coef = model.estimator.coef_
+    return coef if len(coef) == 1 or model.estimator._scheme == "ovo" else coef - coef.mean(axis=0)
 
 
 def _variances(features: Features, mean: Floats, to_pushes: Sparse, shares: Floats) -> Floats:
@@ -61,7 +67,7 @@ def _variances(features: Features, mean: Floats, to_pushes: Sparse, shares: Floa
 
 def _readings(model: Model, columns: Ints, mean: Floats) -> list[str]:
     """Only where each feature comes from one column, and each class has a score of its own."""
-    coef, k, encoder = model.estimator.coef_, len(model.classes), model.encoder
+    coef, k, encoder = _deciding_weights(model), len(model.classes), model.encoder
     if model.degree > 1 or (k > 2 and model.estimator._scheme == "ovo"):
         return [""] * len(columns)
     by_class = np.vstack([-coef, coef]) if k == 2 else coef

@@ -105,10 +105,14 @@ def measure(
 ) -> Quality:
     """`truth` and `predicted` are positions in `classes`, and `scores` has a column a class."""
     k = len(classes)
-    confusion = np.bincount(truth * k + predicted, weights, k * k).astype(float).reshape(1, k, k)
+    confusion = confusion_of(truth, predicted, weights, k)[None]
     judged = range(k) if positive is None else [positive]
     aucs = np.array([_auc(truth == one, scores[:, one], weights) for one in judged])
     return Quality(classes, positive, truth.size, confusion, _mean_of_defined(aucs)[None])
+
+
+def confusion_of(truth: Ints, predicted: Ints, weights: Floats, k: int) -> Floats:
+    return np.bincount(truth * k + predicted, weights, k * k).astype(float).reshape(k, k)
 
 
 def pool(folds: Sequence[Quality]) -> Quality:

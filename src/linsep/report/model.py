@@ -10,7 +10,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from linsep.certificates.certificate import Certificate
 from linsep.estimators.base import LinearClassifier
 from linsep.report.calibration import calibrated
-from linsep.report.metrics import Quality, measure
+from linsep.report.metrics import Quality, confusion_of, measure, metric_of
 from linsep.report.rows import Rows, distinct, numbered, positions
 from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.store.choices import Choices, choices_of, with_choices
@@ -28,16 +28,24 @@ class Scored:
     scores: Floats  # A column a class: -inf for one that the model never saw.
     weights: Floats
 
-    def quality(self, positive: Any = None) -> Quality:
-        position = None if positive is None else self.classes.index(positive)
-        return measure(
-            self.classes, position, self.truth, self.predicted, self.scores, self.weights
-        )
+    def quality(self, positive: Any) -> Quality:
+        outcome = self.truth, self.predicted, self.scores, self.weights
+        return measure(self.classes, self._position(positive), *outcome)
+
+    def value(self, metric: str, positive: Any) -> float:
+        """One figure of `quality`. Only AUC has to sort the scores."""
+        if metric == "auc":
+            return self.quality(positive).value(metric)
+        confusion = confusion_of(self.truth, self.predicted, self.weights, len(self.classes))
+        return float(metric_of(confusion, metric, self._position(positive)))
 
     def leads(self) -> Floats:
         """The true class's score minus the best other's. Below 0, another class is ahead."""
         is_true = self.truth[:, None] == np.arange(len(self.classes))
         return self.scores[is_true] - np.where(is_true, -np.inf, self.scores).max(axis=1)
+
+    def _position(self, label: Any) -> int | None:
+        return None if label is None else self.classes.index(label)
 
 
 def positive_class(chosen: Any, classes: list[Any]) -> Any:

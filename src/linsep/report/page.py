@@ -10,6 +10,7 @@ import numpy as np
 
 import linsep
 from linsep.report import sections
+from linsep.report.claims import certificate_section
 from linsep.report.effects import Effect, rank_columns
 from linsep.report.metrics import Quality
 from linsep.report.model import Model, Scored
@@ -92,7 +93,7 @@ class Page:
             is_matrix=len(self.quality.classes) <= sections.MOST_IN_MATRIX,
             worst=self._worst_rows(),
             description=sections.model_section(model, self.record),
-            certificate=sections.certificate_section(model.certificate),
+            certificate=certificate_section(model.certificate),
             recheck=self._recheck_command(model_file),
         )
 

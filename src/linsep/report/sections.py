@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linsep.certificates.certificate import Certificate
 from linsep.report.effects import Effect
 from linsep.report.metrics import METRIC_TITLES, Quality
 from linsep.report.model import Model
@@ -19,16 +18,11 @@ CONFUSIONS_LISTED = 20
 # The width of the class names, all together, past which the matrix's columns are numbered.
 WIDEST_HEADER = 60
 
-NOT_ACCURACY = "A certificate is about the optimiser. It says nothing of accuracy on new rows."
 SEEN = "These are the rows that the model was fitted on, so the figures flatter it."
 EFFECT_MEANING = (
     "A column's effect is how far it moves the score from row to row (a standard deviation). "
     "It describes the model, and is no evidence of a cause."
 )
-_SHORTFALLS = {
-    "budget": "it ran out of steps or time. Raise --max-iter or --time-limit.",
-    "precision": "doubles cannot hold a good enough model. Centre the columns with --scale.",
-}
 
 
 def model_section(model: Model, record: Record) -> Section:
@@ -49,29 +43,6 @@ def model_section(model: Model, record: Record) -> Section:
     if model.choices.calibration is not None:
         parts.append("Probabilities come from Platt's sigmoid, fitted to out-of-fold scores.")
     return Section("Model", parts)
-
-
-def certificate_section(certificate: Certificate | None) -> Section:
-    if certificate is None:
-        return Section("Certificate", ["None: this method gives no proof of its optimum."])
-    if certificate.certified:
-        verdict = f"Certified: the objective is within {certificate.gap:.1e} of the least possible."
-    else:
-        verdict = f"Not certified ({certificate.status}): {_SHORTFALLS[certificate.status]}"
-    return Section("Certificate", [verdict, bounds_table(certificate), NOT_ACCURACY])
-
-
-def bounds_table(certificate: Certificate) -> Table:
-    n_parts = len(certificate.parts)
-    total, worst = (f" (sum of {n_parts})", " (worst)") if n_parts > 1 else ("", "")
-    return Table(
-        ["Figure", "Value"],
-        [
-            [f"Objective{total}", f"{certificate.objective:.10g}"],
-            [f"Lower bound{total}", f"{certificate.lower_bound:.10g}"],
-            [f"Relative gap{worst}", f"{certificate.gap:.1e}"],
-        ],
-    )
 
 
 def quality_section(

@@ -24,7 +24,7 @@ from linsep.report.calibration import fit_sigmoids
 from linsep.report.folds import make_folds
 from linsep.report.metrics import Quality, pool
 from linsep.report.model import Model, Scored, positive_class
-from linsep.report.rows import Rows
+from linsep.report.rows import Rows, positions
 from linsep.report.threshold import best_threshold
 from linsep.runtime.arrays import Features
 from linsep.store.choices import Choices, with_choices
@@ -61,7 +61,7 @@ def train(recipe: Recipe, rows: Rows, choices: Choices | None = None) -> tuple[M
     """The model, which keeps `choices`, and the rows as its estimator saw them."""
     steps, features = fit_steps(rows.X, recipe.scale, recipe.degree)
     if recipe.search_C:
-        estimator = _search(recipe, features, rows)
+        estimator = _search(recipe, steps, rows)
     else:
         estimator = _starting_point(recipe.estimator, features)
         estimator.fit(features, rows.y, sample_weight=rows.weights)
@@ -104,20 +104,20 @@ def _starting_point(estimator: LinearClassifier, features: Features) -> LinearCl
     return deepcopy(estimator)
 
 
-def _search(recipe: Recipe, features: Features, rows: Rows) -> LinearClassifier:
+def _search(recipe: Recipe, steps: list[Any], rows: Rows) -> LinearClassifier:
+    """The estimator at the best C, fitted on all the rows. Each fold refits `steps` too."""
     classes, positive = rows.classes, recipe.positive_in(rows)
 
-    def merit(estimator: Any, X: Features, y: np.ndarray, sample_weight: Any = None) -> float:
-        held_out = Rows(X, y, np.arange(len(y)), sample_weight)
-        quality = Model(estimator).score(X, held_out, classes).quality(positive)
+    def merit(fitted: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:
+        model, held_out = Model(fitted), Rows(X, y, np.arange(len(y)), sample_weight)
+        value = model.score(model.encode(X), held_out, classes).value(recipe.metric, positive)
         # A fold that leaves the metric undefined does so for every C, and so favours none.
-        return float(np.nan_to_num(quality.value(recipe.metric)))
+        return float(np.nan_to_num(value))
 
     folds = make_folds(rows, recipe.folds, recipe.seed)
-    search = linsep.PathCV(
-        recipe.estimator, cv=folds, scoring=merit, n_threads=recipe.estimator.n_threads
-    )
-    return search.fit(features, rows.y, sample_weight=rows.weights).best_estimator_
+    search = linsep.PathCV(make_pipeline(*steps, recipe.estimator), cv=folds, scoring=merit)
+    with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
+        return search.fit(rows.X, rows.y, sample_weight=rows.weights).best_estimator_[-1]
 
 
 def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict[str, Any]:
@@ -135,7 +135,8 @@ def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict
         positive = rows.classes.index(recipe.positive_in(rows))
         rule["threshold"] = best_threshold(scores[:, 1], truth, weights, recipe.metric, positive)
     if recipe.calibrate:
-        rule["calibration"] = fit_sigmoids(scores, truth, weights)
+        own = positions(fitted.classes_, rows.classes)  # A class weight of 0 drops its class.
+        rule["calibration"] = fit_sigmoids(scores[:, own], truth[:, None] == own, weights)
     return rule
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from linsep.certificates.separation.result import Separability
+from linsep.report.claims import MEANINGS, in_words
 from linsep.report.rows import Rows, numbered
 from linsep.report.text import Section, Table, counted, percent, some
 from linsep.store.choices import choices_of
@@ -16,16 +17,6 @@ from linsep.store.choices import choices_of
 NOTABLE_CHANCE = 0.05
 WITNESS_ROWS_SHOWN = 12
 WEIGHTS_SHOWN = 12
-
-MEANINGS = {
-    "separable": "A plane has every row strictly on its own class's side.",
-    "inseparable": "No plane splits the classes.",
-    "overlapping": "No plane splits the classes, not even with some rows lying on it. "
-    "So logistic regression without a penalty has a finite optimum.",
-    "weakly_separable": "No plane splits the classes strictly, but one has no row on its wrong "
-    "side. So logistic regression without a penalty has no finite optimum.",
-    "undecided": "The time ran out before there was a proof either way. Raise --time-limit.",
-}
 
 
 def labels_asked_about(y: np.ndarray, positive: Any) -> np.ndarray:
@@ -177,10 +168,6 @@ class Finding:
         if self._feature_names is None:
             return numbered(columns, choices_of(self.proof).zero_based)
         return self._feature_names[list(columns)].tolist()
-
-
-def in_words(verdict: str) -> str:
-    return verdict.replace("_", " ")
 
 
 def overall_verdict(findings: Sequence[Finding]) -> str:

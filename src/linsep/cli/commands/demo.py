@@ -10,8 +10,7 @@ def demo(as_json: Json = False) -> Status:
     from sklearn.datasets import load_breast_cancer
 
     from linsep.certificates.certificate import figures
-    from linsep.report.sections import certificate_section
-    from linsep.report.verdicts import MEANINGS, in_words
+    from linsep.report.claims import MEANINGS, certificate_section, in_words
 
     X, y = load_breast_cancer(return_X_y=True)
     model = linsep.SoftMarginSVM(C=1).fit(X, y)

@@ -15,7 +15,9 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Measure a model on labelled rows, beside always answering the commonest class."""
-    from linsep.cli.data import Expected, load_model, read_labelled
+    from linsep.cli.data import read_labelled
+    from linsep.cli.dataset import Expected
+    from linsep.cli.saved import load_model
     from linsep.cli.views import judge
     from linsep.report import sections
     from linsep.report.record import Record

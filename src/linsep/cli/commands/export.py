@@ -31,7 +31,7 @@ def export(
     if chosen == "onnx" and output is None:
         raise ValueError("ONNX is not text. Name a file for it with -o.")
 
-    from linsep.cli.data import load_model
+    from linsep.cli.saved import load_model
     from linsep.store.export import exported
 
     model = load_model(model_path)

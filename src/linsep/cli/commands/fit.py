@@ -23,7 +23,7 @@ from linsep.cli.outputs import check_output
 from linsep.cli.values import find_class, number_or_word
 
 if TYPE_CHECKING:
-    from linsep.cli.data import Dataset
+    from linsep.cli.dataset import Dataset
     from linsep.report.training import Recipe
 
 

@@ -37,7 +37,9 @@ def predict(
     """Write a prediction for each row, in order, as CSV."""
     check_output(output, model_path, data)
 
-    from linsep.cli.data import Expected, load_model, read_unlabelled
+    from linsep.cli.data import read_unlabelled
+    from linsep.cli.dataset import Expected
+    from linsep.cli.saved import load_model
     from linsep.report.predictions import Extras, prediction_table
     from linsep.report.spreadsheet import write_csv
 

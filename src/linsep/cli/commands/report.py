@@ -24,7 +24,9 @@ def report(
     if output is None and sys.stdout.isatty() and not as_json:
         raise ValueError("Name a file for the page, such as -o report.html.")
 
-    from linsep.cli.data import Expected, load_model, read_labelled
+    from linsep.cli.data import read_labelled
+    from linsep.cli.dataset import Expected
+    from linsep.cli.saved import load_model
     from linsep.cli.views import judge
     from linsep.report.page import Page
 

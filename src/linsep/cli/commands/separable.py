@@ -12,7 +12,7 @@ from linsep.cli.outputs import check_output
 from linsep.cli.values import find_class
 
 if TYPE_CHECKING:
-    from linsep.cli.data import Dataset
+    from linsep.cli.dataset import Dataset
     from linsep.report.verdicts import Finding
 
 _STATUS_OF_VERDICT = {"separable": Status.DONE, "undecided": Status.NO_PROOF}
@@ -99,5 +99,8 @@ def _decide(
     else:
         proofs = [linsep.separability(X, y, weak=True, time_limit=time_limit)]
     if permutations and proofs[0].separable is not None:
-        shuffles = linsep.margin_test(X, y, permutations, time_limit=time_limit)
+        try:
+            shuffles = linsep.margin_test(X, y, permutations, time_limit=time_limit)
+        except TimeoutError:
+            console.warn("The shuffles ran out of time, so only the verdict follows.")
     return [Finding(with_choices(proof, choices), rows, shuffles) for proof in proofs]

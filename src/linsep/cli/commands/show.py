@@ -17,9 +17,9 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Describe a model: its objective, its certificate and the columns that matter."""
-    from linsep.cli.data import load_saved
+    from linsep.cli.saved import load_saved
     from linsep.cli.views import model_figures
-    from linsep.report import sections, verdicts
+    from linsep.report import claims, sections, verdicts
     from linsep.report.model import Model
     from linsep.report.record import Record
 
@@ -30,7 +30,7 @@ def show(
     record, weights = Record.of(model), _largest_weights(model)
     if as_json:
         return console.print_json(model_figures(model, record) | {"weights": weights})
-    parts = [sections.model_section(model, record), sections.certificate_section(model.certificate)]
+    parts = [sections.model_section(model, record), claims.certificate_section(model.certificate)]
     if record.rows:
         label = f", to predict {model.choices.label}" if model.choices.label else ""
         fitted = f"Fitted on {counted(record.rows, 'row')} of {record.file}{label}."

@@ -23,10 +23,12 @@ def verify(
 ) -> Status:
     """Recheck a model's certificate, or a proof, against its training data. No solver runs."""
     from linsep.certificates.certificate import figures
-    from linsep.cli.data import Expected, load_saved, read_labelled
+    from linsep.cli.data import read_labelled
+    from linsep.cli.dataset import Expected
     from linsep.cli.methods import method_of
+    from linsep.cli.saved import load_saved
+    from linsep.report.claims import NOT_ACCURACY, bounds_table
     from linsep.report.model import Model
-    from linsep.report.sections import NOT_ACCURACY, bounds_table
     from linsep.report.verdicts import as_proved
 
     saved = load_saved(path)
@@ -35,6 +37,8 @@ def verify(
             f"{path}: --method {method_of(saved.estimator)} gives no certificate, so there is "
             "nothing to verify. svm, logistic and hard-margin do."
         )
+    if tol is not None and not isinstance(saved, Model):
+        raise ValueError(f"{path} is an exact proof, so --tol does not apply.")
     with console.working("Verifying"):
         labelled = read_labelled(data, reading, Expected.by(saved), label, as_trained=True)
         rows = labelled.rows
@@ -42,7 +46,7 @@ def verify(
             if isinstance(saved, Model):
                 result = linsep.verify(saved.saved, rows.X, rows.y, rows.weights, tol)
             else:
-                result = linsep.verify(saved, *as_proved(saved, rows), tol=tol)
+                result = linsep.verify(saved, *as_proved(saved, rows))
     certificate = result.certificate
     verdict = {} if isinstance(saved, Model) else {"verdict": saved.verdict}
     if as_json:
