@@ -1,7 +1,5 @@
 """Open the model or proof that a command names."""
 
-
-
 import linsep
 from linsep.certificates.separation.result import Separability
 from linsep.report.model import Model

@@ -133,7 +133,8 @@ class Page:
             return "That is a fair guide to new rows if the model was fitted on none of these."
         validation, test = self.record.validation, self.record.test
         if test is not None:
-            fairer = f"On the test file it was right {percent(test.value('accuracy'))} of the time."
+            name, right = Path(self.record.test_file or "").name, percent(test.value("accuracy"))
+            fairer = f"On the test file {name}, it was right {right} of the time."
         elif validation is not None:
             fairer = f"Cross-validation puts it at {percent(validation.value('accuracy'))}."
         else:
