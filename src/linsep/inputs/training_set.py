@@ -111,7 +111,7 @@ def _sorted_classes(y: np.ndarray) -> np.ndarray:
 
 
 def _few_whole_numbers(y: np.ndarray) -> np.ndarray:
-    """`np.unique`, with a short cut for two classes, where it would cost more than a pass over X."""
+    """`np.unique`, with a short cut for two classes, where it costs more than a pass over X."""
     ends = np.unique([y.min(), y.max()])
     return ends if sum(np.count_nonzero(y == end) for end in ends) == y.size else np.unique(y)
 
