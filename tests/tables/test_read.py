@@ -12,7 +12,8 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linsep import read_table
+from linsep import TableEncoder, read_table
+from linsep.tables import parallel
 from linsep.tables import source as source_module
 from linsep.tables.options import ReadOptions
 from linsep.tables.read import read_data
@@ -52,6 +53,7 @@ def labels(*cells, **options):
         ('x,z,y\n1,"2,5",a\n1,b\n1,2,a\n', "line 3: 2 cells, but the table has 3"),
         ('x,y\n1,a\n2,"b\n3,a\n', "line 3: a quote opens and is never closed"),
         ("x,x,y\n1,2,a\n", "two columns called 'x'"),
+        ("^x$,y\n1,a\n", "for a pattern"),
         ("x y\n1 a\n2 b\n", "--separator"),
         ("x,y\n1,\n2,NA\n", "label 'y' is empty in every row"),
         ("x,y\n1,a\n".encode("utf-16-le"), "--encoding utf-16-le"),
@@ -104,6 +106,40 @@ def test_headers_are_told_from_data_without_numbers():
     rows = "red,big,yes\nblue,small,no\n" * 3
     assert read("colour,size,sold\n" + rows).label == "sold"
     assert read(rows).X.height == 6
+
+
+def test_a_first_row_with_many_gaps_is_not_a_title():
+    assert read("1,,,,a\n" + "2,3,4,5,a\n2,3,4,5,b\n" * 2).lines.tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["^a.*", "*", "word", "count", "column_0", "{}", "=1+1"])
+@pytest.mark.parametrize(
+    "cells", [("1", "$2"), ("u ", "v"), ("no", "yes"), ("1 Jan 24", "2 Jan 24")]
+)
+def test_any_name_will_do_for_a_column(name, cells):
+    def text(x, y):
+        return f"{x},{y}\n" + f"{cells[0]},a\n{cells[1]},b\n?,B\n" * 2
+
+    expected = TableEncoder().fit_transform(read(text("x", "y")).X)
+    table = read(text(name, "y"), "y")
+    assert table.columns[name].endswith("2 missing")
+    assert TableEncoder().fit_transform(table.X).tolist() == expected.tolist()
+    assert read(text("x", name), name).y.tolist() == ["a", "B", "B"] * 2
+
+
+def test_a_gap_below_the_header_does_not_make_it_a_title():
+    assert read(",x,y\n\n0,5,a\n\n1,6,b\n").X.columns == ["column_1", "x"]
+
+
+def test_long_cells_do_not_stall_the_search_for_the_separator():
+    assert read(f"x;y\nhttp://{'a.' * 30_000};1\nb;0\n", "y").X.shape == (2, 1)
+
+
+def test_the_first_fault_is_named_when_columns_are_read_side_by_side(monkeypatch):
+    monkeypatch.setattr(parallel, "THREADED_ROWS", 1)
+    assert read("x,z,y\n1,u,a\n2,v,b\n").X.rows() == [(1, "u"), (2, "v")]
+    with pytest.raises(ValueError, match="line 4, column 'x'"):
+        read("x,z,y\n1,oops,a\n2,2,b\noops,3,a\n")
 
 
 def test_words_are_slips_or_categories_by_their_share():
@@ -165,7 +201,7 @@ def test_rows_with_no_label_are_left_out_and_counted(tmp_path):
 
 
 def test_an_unknown_column_is_named_beside_the_known_ones():
-    with pytest.raises(ValueError, match="no column 'z'. Its columns are 'x', 'y'"):
+    with pytest.raises(ValueError, match=r"no column 'z'. Its columns are 'x', 'y'"):
         read("x,y\n1,a\n", "z")
 
 

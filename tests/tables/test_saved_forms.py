@@ -107,6 +107,7 @@ FORMS = {
     "CR": written().replace("\n", "\r"),
     "no last line end": written().rstrip(),
     "title": "Survey of 2024\n\n" + written(),
+    "title with commas": "Survey, of the towns, by post, in 2024\n" + written(),
     "padded title": "Survey of 2024;;;;;\nExported;today;;;;\n;;;;;\n" + written(";"),
     "separator line": "sep=;\n" + written(";"),
     "footer": written() + "\nSource: the survey\n",

@@ -19,6 +19,9 @@ from sklearn.preprocessing import StandardScaler
 from linsep.certificates.certificate import Certificate
 from linsep.certificates.separation.weights import DeferredWeights
 from linsep.estimators.base import LinearClassifier
+from linsep.estimators.certified import CertifiedClassifier
+from linsep.estimators.nearest_mean import NearestMean
+from linsep.estimators.parameters import SHARED_RULES
 from linsep.store.choices import Choices, choices_of
 from linsep.store.steps import split_steps
 from linsep.tables.encoder import TableEncoder
@@ -82,7 +85,12 @@ def _check_classifier(classifier: LinearClassifier) -> None:
     k, width = classes.size, classifier.n_features_in_
     require(k > 1 and np.array_equal(np.unique(classes), classes), "classes_")
     require(classifier._scheme in ("ovr", "ovo", "joint"), "the multi-class scheme")
-    require(isinstance(state.get("certificate_"), Certificate | None), "certificate_")
+    for name in "class_weight", "n_threads":  # What `verify` reads of every classifier.
+        SHARED_RULES[name].check(name, state[name])
+    if isinstance(classifier, CertifiedClassifier):
+        require(isinstance(state["certificate_"], Certificate), "certificate_")
+    if isinstance(classifier, NearestMean):
+        require((state["_pieces"] is None) == ("coef_" in state), "the prototypes' planes")
     if "coef_" in state:
         planes = 1 if k == 2 else k * (k - 1) // 2 if classifier._scheme == "ovo" else k
         require(_are_finite(classifier.coef_, (planes, width)), "coef_")

@@ -27,13 +27,13 @@ def save(model_or_proof: Any, path: str | os.PathLike[str]) -> None:
     The model is a linsep estimator, alone or after `TableEncoder`, `StandardScaler` and
     `PolynomialFeatures` in a `Pipeline`. The file holds data and no code.
     """
-    if not _is_proof(model_or_proof):
+    if not isinstance(model_or_proof, Separability):
         split_steps(model_or_proof)
     encoder = Encoder()
     content = encoder.encode(model_or_proof, "The model")
     try:
         _rebuild(content, Decoder(encoder.arrays.__getitem__))
-    except ValueError as error:
+    except (ValueError, LookupError) as error:
         raise ValueError(
             f"This model would not load again, so it was not saved: {error}."
         ) from None
@@ -77,10 +77,6 @@ def _content(manifest: Any) -> Any:
 
 def _rebuild(content: Any, decoder: Decoder) -> Any:
     rebuilt = decoder.decode(content)
-    if not _is_proof(rebuilt):
+    if not isinstance(rebuilt, Separability):
         check_chain(rebuilt)
     return rebuilt
-
-
-def _is_proof(value: Any) -> bool:
-    return isinstance(value, Separability)

@@ -7,6 +7,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from linsep.estimators.base import LinearClassifier
+from linsep.estimators.path_cv import PathCV
 from linsep.tables.encoder import TableEncoder
 
 TRANSFORMERS = (TableEncoder, StandardScaler, PolynomialFeatures)
@@ -32,7 +33,7 @@ def _flattened(model: Any) -> list[Any]:
     if isinstance(model, Pipeline):
         steps = [step for _, step in model.steps if step is not None and step != "passthrough"]
         return [part for step in steps for part in _flattened(step)]
-    if type(model).__module__ == "linsep.estimators.path_cv":
+    if isinstance(model, PathCV):
         check_is_fitted(model)
         return _flattened(model.best_estimator_)
     return [model]

@@ -8,7 +8,7 @@ from linsep.tables.cells import BadCell, Cells
 from linsep.tables.dates import Dates
 from linsep.tables.numbers import DecimalHints, Numbers
 from linsep.tables.options import Kind
-from linsep.tables.words import NO, PLACEHOLDERS, YES, key, quoted
+from linsep.tables.words import MISSING, NO, PLACEHOLDERS, YES, key, quoted
 
 # Up to this many different words in the smaller half of a column of numbers or dates are slips.
 FEW_STRAYS = 3
@@ -16,7 +16,7 @@ FEW_STRAYS = 3
 STRAY_RATIO = 9
 # A scale such as 0, 1, 2, 3+ has no more steps than this.
 MOST_GRADES = 10
-# Text nearly always shows itself within this many rows, which saves parsing the rest.
+# A column with no number in this many rows is not worth trying the short cut on.
 GLANCE_ROWS = 100
 
 _TRUTHS = dict.fromkeys([*YES, "1"], True) | dict.fromkeys([*NO, "0"], False)
@@ -24,6 +24,8 @@ _TRUTHS = dict.fromkeys([*YES, "1"], True) | dict.fromkeys([*NO, "0"], False)
 
 def kind_of(column: pl.Series) -> Kind:
     """The kind that a column's type says."""
+    if column.name.startswith("^") and column.name.endswith("$"):
+        raise ValueError(f"polars takes the name {quoted(column.name)} for a pattern. Rename it.")
     dtype = column.dtype
     if dtype == pl.Boolean:
         return "yes/no"
@@ -76,19 +78,22 @@ class ColumnReader:
 
     def _plain_numbers(self, text: pl.Series) -> pl.Series | None:
         """The short cut for a column with nothing to interpret."""
-        top = text.head(GLANCE_ROWS)
-        if top.cast(pl.Float64, strict=False).null_count() > top.null_count():
+        numbers = self.decimal.cast(text.head(GLANCE_ROWS))
+        if numbers.null_count() == len(numbers):
             return None
-        numbers = text.cast(pl.Float64, strict=False)
-        is_plain = (
-            len(text) > numbers.null_count() == text.null_count()
-            and (self.decimal.plain or not text.str.contains(".", literal=True).any())
-            and numbers.is_finite().all()
-        )
-        return self._without_markers(numbers) if is_plain else None
+        numbers = self.decimal.cast(text) if len(text) > GLANCE_ROWS else numbers
+        if numbers.null_count() > text.null_count():
+            words = text.filter(numbers.is_null()).drop_nulls().unique()
+            if not all(key(word) in (*MISSING, *PLACEHOLDERS) for word in words):
+                return None
+        if not numbers.is_finite().all():
+            numbers = numbers.fill_nan(None)
+            if numbers.is_infinite().any() or not numbers.count():
+                return None
+        return self._without_markers(numbers)
 
     def _checked(self, column: pl.Series) -> pl.Series:
-        if column.dtype.is_float():
+        if column.dtype.is_float() and not column.is_finite().all():
             if (infinite := column.is_infinite()).any():
                 problem = f"column {quoted(column.name)}: infinity. Correct it or empty the cell."
                 raise BadCell(infinite.arg_true()[0], problem)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -25,6 +26,8 @@ MOST_COLUMNS = 100_000
 WIDE = 100
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_WORD = re.compile(r'[^,;\t|"\n]+')
+_SHORT_NUMBER = re.compile(r"[-+.0-9 ]{1,24}")
 _END = "\uffff"  # Follows the last line. An open quote swallows it.
 
 
@@ -64,9 +67,14 @@ def _stated(separator: str) -> str:
 def _detect(data: bytes) -> str:
     lines = data[:SAMPLE_BYTES].decode(errors="ignore").split("\n")
     whole_lines = lines[:-1] if len(data) > SAMPLE_BYTES and len(lines) > 1 else lines
-    sample = "\n".join(whole_lines[:SAMPLE_LINES])
+    # Only the shape of the cells matters, and on long words CleverCSV's patterns can take hours.
+    sample = _WORD.sub(_outline, "\n".join(whole_lines[:SAMPLE_LINES]))
     dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
     return (dialect and dialect.delimiter) or ","
+
+
+def _outline(word: re.Match[str]) -> str:
+    return word[0] if _SHORT_NUMBER.fullmatch(word[0]) else "a"
 
 
 def _head(name: str, data: bytes, separator: str) -> list[tuple[int, list[str]]]:

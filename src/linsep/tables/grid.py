@@ -1,5 +1,6 @@
 """A file's cells before they have names or kinds, and where in them the table lies."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median_high
@@ -13,6 +14,7 @@ from linsep.tables.words import SPACES, key
 # The header lies within this many lines of the top, and no footer is longer.
 MARGIN_ROWS = 200
 
+_FIGURE = re.compile(r"[-+., ]*[0-9][-+., 0-9]*")
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
@@ -39,21 +41,37 @@ def filled(row: Sequence[str | None]) -> int:
 
 
 def first_table_row(rows: Sequence[Sequence[str | None]]) -> int:
-    """Titles fill at most half as many cells as the table's rows, or fewer and end in a gap."""
+    """The first row that is neither empty nor a title.
+
+    A title fills at most half of a row. Above a full row of names it may fill more, if a gap sets
+    it off or its line is short.
+    """
     counts = [filled(row) for row in rows]
     usual = median_high([count for count in counts if count > 1] or [1])
-    start = next((row for row, count in enumerate(counts) if 2 * count > usual), 0)
-    wide = next((row for row, count in enumerate(counts) if count >= usual), start)
-    gaps = [row for row in range(start, wide) if not counts[row]]
-    return wide if gaps and gaps[-1] == wide - 1 else start
+    full = next((place for place, count in enumerate(counts) if count >= usual), 0)
+    is_set_off = full and not counts[full - 1]
+    are_names = not any(map(_is_figure, rows[full]))
+
+    def is_title(row: Sequence[str | None], count: int) -> bool:
+        if are_names and (is_set_off or len(row) < counts[full]):
+            return True
+        is_sparse_data = not are_names and len(row) >= usual and bool(filled(row[-1:]))
+        return 2 * count <= usual and not is_sparse_data
+
+    return next((place for place in range(full) if not is_title(rows[place], counts[place])), full)
+
+
+def _is_figure(cell: str | None) -> bool:
+    return bool(cell and _FIGURE.fullmatch(cell))
 
 
 def without_blank_rows(grid: Grid) -> Grid:
     """Each column narrows the rows in question, so a full first column ends the search."""
-    blank = np.arange(grid.cells.height)
+    first = grid.cells.to_series(0)
+    is_plainly_filled = ((first >= "!") & (first <= "~")).fill_null(False)
+    blank = (~is_plainly_filled).arg_true().to_numpy()
     for column in grid.cells:
-        cells = column if blank.size == len(column) else column.gather(blank)
-        blank = blank[(cells.str.strip_chars(SPACES).fill_null("") == "").to_numpy()]
+        blank = blank[(column.gather(blank).str.strip_chars(SPACES).fill_null("") == "").to_numpy()]
         if not blank.size:
             return grid
     return grid.take(~np.isin(np.arange(grid.cells.height), blank))

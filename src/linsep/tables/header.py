@@ -53,7 +53,8 @@ def _has_header(name: str, grid: Grid, first: list[str], expected: Collection[st
         return True
     if len(keys) > 1 and all(title.startswith("column_") for title in keys):
         return False
-    if len(first) > 3 and first[:-1] == [str(n) for n in range(len(first) - 1)]:
+    numbered = first if first[-1].isdigit() else first[:-1]
+    if len(numbered) > 3 and numbered == list(map(str, range(len(numbered)))):
         return True  # What pandas calls columns that have no names.
     word_over_figures, figure_over_figures, repeats, stands_out = _evidence(grid.cells)
     if word_over_figures and not (repeats and figure_over_figures > word_over_figures):

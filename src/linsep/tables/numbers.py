@@ -21,11 +21,14 @@ class DecimalHints:
     usual: str | None = None
     trust_point: bool = True  # Whether 1.234 is a decimal where nothing says so.
 
-    @property
-    def plain(self) -> bool:
-        """Whether text that Python would take for a number is that number."""
+    def cast(self, text: pl.Series) -> pl.Series:
+        """The cells that are plainly numbers, at a fraction of the cost of `Numbers`."""
         mark = self.stated or self.usual
-        return mark == "." or (mark is None and self.trust_point)
+        if mark == "," or not (mark or self.trust_point):
+            text = text.str.replace(".", "?", literal=True)
+        if mark == ",":
+            text = text.str.replace(",", ".", literal=True)
+        return text.cast(pl.Float64, strict=False)
 
 
 class Numbers:

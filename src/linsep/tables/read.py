@@ -197,7 +197,7 @@ def _column_reader(grid: Grid, options: ReadOptions, like: Layout | None) -> Col
     usual = like.decimal if like.separator == grid.separator else None
     if grid.separator is not None:  # Elsewhere most numbers are typed, and say nothing of the rest.
         top = grid.cells.head(SAMPLE_CELLS // grid.cells.width + 1)
-        words = pl.concat(top.get_columns()).drop_nulls().str.strip_chars(SPACES)
+        words = pl.concat(top.get_columns()).alias("word").drop_nulls().str.strip_chars(SPACES)
         usual = Numbers(words).evident_mark() or usual
     # Spreadsheets choose semicolons where the comma is the decimal mark.
     hints = DecimalHints(options.decimal, usual, trust_point=grid.separator != ";")

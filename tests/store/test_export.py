@@ -1,0 +1,232 @@
+import datetime
+import itertools
+import sqlite3
+import sys
+import unicodedata
+
+import numpy as np
+import polars as pl
+import pytest
+from liblinear import liblinearutil
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+import linsep
+from linsep import LeastSquaresClassifier, TableEncoder, export
+from linsep.store.choices import Choices, with_choices
+from linsep.tables.options import Layout
+from tests.store.consumers import CONSUMERS
+from tests.support import data_file
+
+pytestmark = pytest.mark.filterwarnings("ignore::linsep.tables.encoder.UnseenCategoryWarning")
+
+WITH_TEXT = ["sqlite", "duckdb", "onnx", "json"]
+GRID = pl.DataFrame(
+    list(itertools.product([-2.0, -1.0, 0.0, 1.0, 2.0], repeat=3)), ["a", "b", "c"], orient="row"
+)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def exported_predictions(consumer, model, frame):
+        format, predict = CONSUMERS[consumer]
+        export(model, tmp_path / "model", format)
+        return predict(tmp_path / "model", frame)
+
+    return exported_predictions
+
+
+def with_planes(coef, intercept, classes=(3, 7), scheme="ovr"):
+    """A model on GRID's columns, with weights that are chosen to make ties."""
+    model = LeastSquaresClassifier(multi_class=scheme).fit(GRID, np.resize(classes, len(GRID)))
+    model.coef_, model.intercept_ = np.array(coef, float), np.array(intercept, float)
+    return model
+
+
+def fitted(frame, *steps, classes=("no", "yes"), **options):
+    y = np.random.default_rng(0).choice(classes, len(frame))
+    return make_pipeline(*steps, LeastSquaresClassifier(ridge=0.1, **options)).fit(frame, y)
+
+
+@pytest.mark.parametrize("consumer", CONSUMERS)
+@pytest.mark.parametrize("threshold", [0, 0.5, 1 + 0.1, -2 + 0.1])
+def test_a_score_on_the_threshold_is_the_second_class(consumer, threshold, run, tmp_path):
+    bias = 0.1 if threshold % 0.5 else 0
+    model = with_choices(with_planes([[1, -1, 0.5]], [bias]), Choices(threshold=threshold))
+    linsep.save(model, tmp_path / "saved")
+    scores = np.array([a - b + 0.5 * c + bias for a, b, c in GRID.rows()])
+    assert (scores == threshold).any()
+    expected = np.where(scores >= threshold, 7, 3).tolist()
+    assert run(consumer, linsep.load(tmp_path / "saved"), GRID) == expected
+    assert model.predict(GRID).tolist() == expected
+
+
+@pytest.mark.parametrize("consumer", CONSUMERS)
+def test_scores_are_in_double(consumer, run):
+    frame = pl.DataFrame({"a": [1 - 1e-15, 1, 1 + 1e-15], "b": [0.0] * 3, "c": [0.0] * 3})
+    assert run(consumer, with_planes([[-1, 0, 0]], [1], (-1, 1)), frame) == [1, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("consumer", "scheme"), [*((c, "ovr") for c in CONSUMERS), *((c, "ovo") for c in WITH_TEXT)]
+)
+def test_ties_among_several_classes(consumer, scheme, run):
+    planes = np.random.default_rng(1).integers(-1, 2, (6 if scheme == "ovo" else 4, 4))
+    model = with_planes(planes[:, :3], planes[:, 3], (-5, 0, 2, 9), scheme)
+    top = np.sort(model.decision_function(GRID))
+    assert (top[:, -1] == top[:, -2]).any()
+    assert run(consumer, model, GRID) == model.predict(GRID).tolist()
+
+
+@pytest.mark.parametrize("consumer", WITH_TEXT)
+@pytest.mark.parametrize("classes", [(False, True), (1.0, 2.0), ("", "é"), (-(2**40), 2**40)])
+def test_labels_keep_their_values(consumer, classes, run):
+    model = with_planes([[1, 0, 0]], [0], classes)
+    assert run(consumer, model, GRID) == [classes[a >= 0] for a in GRID["a"]]
+
+
+@pytest.mark.parametrize("consumer", WITH_TEXT)
+def test_adult_with_nulls(consumer, run):
+    X, y = linsep.read_table(data_file("adult.csv"))
+    X = X.with_columns(age=pl.when(pl.int_range(pl.len()) % 7 > 0).then("age"))
+    model = make_pipeline(TableEncoder(scale=True), LeastSquaresClassifier(ridge=1))
+    model.fit(X[:3000], y[:3000])
+    assert X["workclass"].has_nulls()
+    assert run(consumer, model, X) == model.predict(X).tolist()
+
+
+def awkward_table(n_rows=300):
+    rng = np.random.default_rng(2)
+
+    def some(*values):
+        return [values[place] for place in rng.integers(len(values), size=n_rows)]
+
+    russian = "съешь же ещё этих мягких французских булок"
+    start = datetime.datetime(1899, 12, 25)
+    moments = [start + datetime.timedelta(seconds=int(s)) for s in rng.integers(7e9, size=n_rows)]
+    return pl.DataFrame(
+        {
+            'a"; DROP TABLE data; --': some("'); DROP TABLE data; --", "<script>", "=1+1", None),
+            "^score.*$\n*/": some("a\\", ".*", "%", "two\nlines", "1", "?"),
+            "prediction": some("École", "ΟΔΟΣ", "İzmir", russian),
+            "select": some(1.5, -2.25, -999.0, None, 1e-3),
+            "day": some(None, *(moment.date() for moment in moments)),
+            "moment": moments,
+            "sold": some(True, False, None),
+        }
+    )
+
+
+def retyped(frame):
+    """The same rows as another person would type them, and some new categories."""
+    ways = [str.upper, " {}\t\xa0".format, "{}.0".format, lambda w: unicodedata.normalize("NFD", w)]
+
+    def retype(column):
+        cells = [word and ways[row % 4](word) for row, word in enumerate(column)]
+        return pl.Series(column.name, ["N/A", "", *cells[2:]])
+
+    return pl.DataFrame([retype(c) if c.dtype == pl.String else c for c in frame])
+
+
+@pytest.mark.parametrize("consumer", WITH_TEXT)
+@pytest.mark.parametrize("scheme", ["ovr", "ovo"])
+def test_awkward_names_and_cells_stay_data(consumer, scheme, run):
+    frame, classes = awkward_table(), ("it's", 'a"; DROP TABLE data; --', "=1+1")
+    model = fitted(frame, TableEncoder(), classes=classes, multi_class=scheme)
+    both = pl.concat([frame, retyped(frame)])
+    assert len(set(model.predict(both))) == 3
+    assert run(consumer, model, both) == model.predict(both).tolist()
+
+
+@pytest.mark.parametrize("consumer", WITH_TEXT)
+def test_the_users_words_for_missing_are_honoured(consumer, run):
+    frame = pl.DataFrame({"x": [1.0, 2, 3, None] * 2, "t": [*"aaaa", *[None] * 4]})
+    model = make_pipeline(TableEncoder(), LeastSquaresClassifier(ridge=1e-3))
+    model.fit(frame, [0, 0, 0, 1, 1, 1, 1, 1])
+    with_choices(model, Choices(layout=Layout({}, na=("999", "Void")), threshold=0.3))
+    raw = frame.with_columns(pl.col("x").fill_null(999), pl.col("t").fill_null("VOID"))
+    assert model.predict(raw).tolist() != model.predict(frame).tolist()
+    assert run(consumer, model, raw) == model.predict(frame).tolist()
+
+
+@pytest.mark.parametrize("consumer", ["sqlite", "duckdb"])
+def test_sql_reads_a_table_that_was_imported_as_text(consumer, run):
+    X, y = linsep.read_table(data_file("penguins.csv"), "species")
+    model = make_pipeline(TableEncoder(), LeastSquaresClassifier(ridge=1)).fit(X, y)
+    raw = pl.read_csv(data_file("penguins.csv"), infer_schema=False)
+    assert run(consumer, model, raw) == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("consumer", ["sqlite", "duckdb"])
+def test_sql_dates_are_exact(consumer, run):
+    days = [datetime.date(y, 3, 1) - datetime.timedelta(d) for y in (1900, 2000) for d in (1, 0)]
+    frame = pl.DataFrame({"day": days})
+    model = fitted(frame, TableEncoder())
+    for place, day in enumerate(days):
+        model[-1].coef_[:], model[-1].intercept_[:] = 1, (datetime.date(1970, 1, 1) - day).days
+        assert run(consumer, model, frame) == ["no"] * place + ["yes"] * (4 - place)
+
+
+@pytest.mark.parametrize("consumer", WITH_TEXT)
+@pytest.mark.parametrize(
+    "polynomial",
+    [PolynomialFeatures(2), PolynomialFeatures((3, 3), interaction_only=True, include_bias=False)],
+)
+def test_scaling_and_polynomials(consumer, polynomial, run):
+    frame = awkward_table()[:, [0, 3]].with_columns(z=np.arange(300.0))
+    model = fitted(frame, TableEncoder(), polynomial, StandardScaler(with_mean=False))
+    assert run(consumer, model, frame) == model.predict(frame).tolist()
+
+
+@pytest.mark.parametrize("consumer", CONSUMERS)
+def test_a_wide_table_of_scaled_numbers(consumer, run):
+    width = 1200 if consumer == "sqlite" else 120  # Past SQLite's limit on the depth of a sum.
+    frame = pl.DataFrame(np.random.default_rng(3).normal(50, 9, (40, width)))
+    with_gap = frame.with_columns(column_1=frame["column_1"].clone().scatter(0, None))
+    model = fitted(with_gap, TableEncoder(scale=True), StandardScaler(), classes=(1, 2, 3))
+    assert run(consumer, model, frame) == model.predict(frame).tolist()
+
+
+def test_liblinear_gives_the_probabilities_of_logistic_regression(tmp_path):
+    X, y = GRID.to_numpy(), np.random.default_rng(4).integers(2, size=len(GRID))
+    model = linsep.LogisticRegression().fit(X, y)
+    export(model, tmp_path / "model", "liblinear")
+    theirs = liblinearutil.load_model(str(tmp_path / "model"))
+    probabilities = liblinearutil.predict([], X.tolist(), theirs, "-b 1 -q")[2]
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), rtol=1e-12)
+
+
+def test_sql_fails_on_a_table_that_lacks_a_column(run):
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        run("sqlite", with_planes([[1, 1, 1]], [0]), GRID.drop("b"))
+
+
+@pytest.mark.parametrize(
+    ("build", "format", "message"),
+    [
+        (lambda: fitted(GRID), "pmml", "format must be"),
+        (lambda: fitted(GRID), "liblinear", "whole numbers as labels"),
+        (lambda: fitted(GRID, classes=(0, 2**31)), "liblinear", "32-bit"),
+        (lambda: fitted(GRID, classes=(0, 1, 2), multi_class="ovo"), "liblinear", "one-vs-one"),
+        (lambda: fitted(GRID, PolynomialFeatures(), classes=(0, 1)), "liblinear", "multiply"),
+        (lambda: fitted(awkward_table(), TableEncoder(), classes=(0, 1)), "liblinear", "categor"),
+        (lambda: fitted(GRID, StandardScaler(), TableEncoder()), "json", "first step"),
+        (lambda: fitted(GRID.rename({"b": "A"})), "sql", "ignores case"),
+        (lambda: fitted(GRID.rename({"b": "linsep_score"})), "sql", "Rename"),
+        (lambda: fitted(np.eye(9, 3000)), "sql", "limit for SQL is 2,000"),
+        (lambda: linsep.NearestMean(2).fit(GRID, GRID["a"]), "onnx", "prototypes"),
+        (lambda: linsep.separability([[0], [1]], [0, 1]), "json", "proof"),
+        (LeastSquaresClassifier, "json", "not fitted"),
+    ],
+)
+def test_what_cannot_match_predict_is_refused(build, format, message, tmp_path):
+    (tmp_path / "model").write_text("before")
+    with pytest.raises(ValueError, match=message):
+        export(build(), tmp_path / "model", format)
+    assert (tmp_path / "model").read_text() == "before"
+
+
+def test_the_missing_onnx_extra_is_named(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"linsep\[onnx\]"):
+        export(fitted(GRID), tmp_path / "model", "onnx")

@@ -1,0 +1,260 @@
+import copy
+import errno
+import io
+import json
+import os
+import pickle
+import zipfile
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+import linsep
+from linsep import load, save, verify
+from linsep.certificates.separation.result import Separability, Witness
+from linsep.certificates.separation.weights import DeferredWeights
+from linsep.store import classes
+from linsep.store.atomic import atomic_file
+from linsep.store.choices import Choices, choices_of
+from tests.store.examples import APART, EXAMPLES, FRAME, MIXED, X, build
+
+# Written once, by the first release. They must never be written again.
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def assert_same(found, expected):
+    assert type(found) is type(expected)
+    if isinstance(expected, np.ndarray):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        np.testing.assert_array_equal(found, expected)
+    elif isinstance(expected, np.random.RandomState):
+        assert_same(found.get_state(), expected.get_state())
+    elif isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        for name in expected:
+            assert_same(found[name], expected[name])
+    elif isinstance(expected, list | tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif hasattr(expected, "__dict__"):
+        assert_same(vars(found), vars(expected))
+    else:
+        assert found == expected or (found != found and expected != expected)
+
+
+def reloaded(value, folder):
+    save(value, folder / "saved.linsep")
+    return load(folder / "saved.linsep")
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_everything_comes_back_whole(name, tmp_path):
+    original = build(name)
+    loaded = reloaded(original, tmp_path)
+    assert_same(loaded, original)
+    save(loaded, tmp_path / "again.linsep")
+    assert (tmp_path / "again.linsep").read_bytes() == (tmp_path / "saved.linsep").read_bytes()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_files_of_the_first_format_still_work(name):
+    old, (_, rows, y) = load(FORMAT_1 / f"{name}.linsep"), EXAMPLES[name]
+    if isinstance(old, Separability):
+        encoder = choices_of(old).encoder
+        assert verify(old, encoder.transform(rows) if encoder else rows, y).ok
+        return
+    expected = json.loads((FORMAT_1 / "predictions.json").read_text())[name]
+    assert old.predict(rows).tolist() == expected
+    if name.startswith(("svm", "hard", "logistic", "path", "pipeline", "command")):
+        assert verify(old, rows, y).ok
+
+
+def test_every_public_estimator_has_a_name_in_the_format():
+    public = {getattr(linsep, name) for name in linsep.__all__}
+    listed = set(map(classes.class_called, classes.ESTIMATORS | classes.RECORDS))
+    assert {value for value in public if hasattr(value, "fit")} <= listed
+
+
+def test_a_loaded_perceptron_goes_on_where_it_stopped(tmp_path):
+    model = linsep.Perceptron(keep="average", trace=True).partial_fit(X, MIXED, classes=[0, 1])
+    assert_same(reloaded(model, tmp_path).partial_fit(X, MIXED), model.partial_fit(X, MIXED))
+
+
+def test_a_threshold_holds_until_the_next_fit(tmp_path):
+    model = reloaded(build("command-line-model"), tmp_path)
+    scores = model.decision_function(FRAME)
+    assert np.array_equal(model.predict(FRAME), scores >= 0.25)
+    assert choices_of(model.fit(FRAME, MIXED)) == Choices()
+
+
+def test_long_fractions_and_deferred_weights_are_kept(tmp_path):
+    tiny = Fraction(-(3**20000), 7**20000)
+    places, columns = np.zeros((2, 2), int), np.arange(1)
+    deferred = DeferredWeights(np.ones(2), places, columns, np.ones(2), 2)
+    witnesses = {"witness": Witness((0, 1), (tiny, 1 - tiny)), "overlap": Witness((0, 1), deferred)}
+    proof = Separability("overlapping", (0, 1), 0.5, **witnesses)
+    assert_same(reloaded(proof, tmp_path), proof)
+    assert "_fractions" not in vars(deferred)
+
+
+class Subclass(linsep.NearestMean):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (make_pipeline(PCA(), linsep.NearestMean()), "step PCA"),
+        (SVC(), "SVC is not a linsep classifier"),
+        (Subclass(), "Subclass"),
+        (linsep.Perceptron(learning_rate=lambda step: 1), "learning_rate is a function"),
+    ],
+)
+def test_what_is_not_data_is_refused_by_name(model, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        save(clone(model).fit(X, APART), tmp_path / "model")
+    with pytest.raises(ValueError, match="not fitted"):
+        save(linsep.SoftMarginSVM(), tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "model").write_text("before")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"No space.*model'"):
+        save(build("nearest-mean"), tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
+
+
+def test_writing_keeps_links_and_permissions(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    with atomic_file(tmp_path / "link") as file:
+        file.write(b"new")
+    assert (tmp_path / "real").read_text() == "new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(FileNotFoundError, match="absent/out"), atomic_file(tmp_path / "absent/out"):
+        pass
+
+
+def npy(array, shape=None):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue().replace(b"(1, 2), }" + b" " * 12, shape or b"(1, 2), }" + b" " * 12)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (npy(np.array([[print, 1]], dtype=object)), "pickled objects"),
+        (npy(np.ones((1, 2)), b"(1000000000000, 2), }"), "size that it states"),
+        (npy(np.ones((1, 3))), "coef_"),
+        (npy(np.full((1, 2), np.nan)), "coef_"),
+        (bytes(40 << 20), "unpacks to 40 MiB"),
+    ],
+    ids=["pickle", "false size", "wrong shape", "NaN", "bomb"],
+)
+def test_bad_arrays_are_refused(content, message, tmp_path):
+    members = members_of(FORMAT_1 / "svm.linsep")
+    members[next(name for name in members if name.endswith("-coef.npy"))] = content
+    with pytest.raises(ValueError, match=f"model is damaged.*{message}"):
+        load(zipped(tmp_path / "model", members))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"format_version": 1', b'"format_version": 2', "Upgrade linsep"),
+        (b'"soft_margin_svm"', b'"builtins.print"', "unknown type 'builtins.print'"),
+        (b'"n_iter_"', b'"predict"', "predict is not as linsep writes it"),
+        (b'"content": ', b'"content": ' + b"[" * 100_000, "damaged"),
+    ],
+    ids=["newer", "other class", "method", "deep"],
+)
+def test_bad_manifests_are_refused(old, new, message, tmp_path):
+    members = members_of(FORMAT_1 / "svm.linsep")
+    members["manifest.json"] = members["manifest.json"].replace(old, new)
+    with pytest.raises(ValueError, match=message):
+        load(zipped(tmp_path / "model", members))
+
+
+def test_other_files_are_refused(tmp_path):
+    for content in b"", b"x,y\n1,2\n", pickle.dumps(build("nearest-mean")):
+        (tmp_path / "model").write_bytes(content)
+        with pytest.raises(ValueError, match="not a linsep model file"):
+            load(tmp_path / "model")
+    with pytest.raises(FileNotFoundError):
+        load(tmp_path / "absent")
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz") / "model"
+
+
+@settings(max_examples=300)
+@given(st.floats(0, 1), st.integers(0, 3) | st.just(10**6), st.binary(max_size=3))
+def test_damaged_bytes_are_refused_or_harmless(scratch, where, removed, added):
+    data = (FORMAT_1 / "pipeline.linsep").read_bytes()
+    at = int(where * len(data))
+    scratch.write_bytes(data[:at] + added + data[at + removed :])
+    try:
+        model = load(scratch)
+    except ValueError as error:
+        assert str(error).startswith(str(scratch))
+    else:
+        assert_same(model, load(FORMAT_1 / "pipeline.linsep"))
+
+
+def slots(node):
+    """Each place in a JSON value, as its container and key."""
+    if isinstance(node, dict | list):
+        for key in list(node) if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            yield from slots(node[key])
+
+
+EDITS = [None, True, -1, 0, 3, 10**18, 0.5, "", "ovo", [], [[]], {"type": "float", "value": "nan"}]
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=400)
+@given(st.sampled_from(["pipeline", "command-line-model", "prototypes", "path"]), st.data())
+def test_an_edited_manifest_gives_a_working_model_or_a_message(scratch, name, data):
+    members = members_of(FORMAT_1 / f"{name}.linsep")
+    manifest = json.loads(members["manifest.json"])
+    container, key = data.draw(st.sampled_from(list(slots(manifest))))
+    if data.draw(st.booleans()):
+        container[key] = copy.deepcopy(data.draw(st.sampled_from(EDITS)))
+    else:
+        del container[key]
+    _, rows, y = EXAMPLES[name]
+    try:
+        model = load(zipped(scratch, members | {"manifest.json": json.dumps(manifest)}))
+        assert len(model.predict(rows)) == len(y)
+        verify(model, rows, y)
+    except ValueError:
+        pass
