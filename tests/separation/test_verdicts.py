@@ -305,3 +305,16 @@ X, y = load_breast_cancer(return_X_y=True)
 assert verify(separability(X, y, weak=True), X, y).ok and verify(HardMarginSVM().fit(X, y), X, y).ok
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_many_columns_that_vary_only_in_their_last_places(hidden):
+    """The offset is constant, in a sparse matrix, or else it differs from row to row."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (300, 30)).astype(float)
+    y = (X - 1) @ rng.normal(size=30) > 0
+    offset = 2.0**45 * (rng.integers(0, 9, (300, 1)) if hidden else np.ones((300, 1)))
+    X = np.hstack([X + offset, offset])
+    proof = separability(X if hidden else sp.csr_array(X), y)
+    assert proof.separable
+    assert_evidence_holds(proof, signed_rows(X, y))

@@ -37,15 +37,16 @@ def single_columns(X: Features, labels: np.ndarray, through_origin: bool = False
 
 def class_ranges(X: Features, labels: np.ndarray) -> tuple[Floats, Floats]:
     """The least and the greatest value, for each class and column."""
-    ends = []
-    for label in np.unique(labels):
-        rows = X[np.flatnonzero(labels == label)]
-        low, high = rows.min(axis=0), rows.max(axis=0)
-        ends.append(
-            [low.toarray().ravel(), high.toarray().ravel()] if sp.issparse(X) else [low, high]
-        )
+    ends = [column_ranges(X[np.flatnonzero(labels == label)]) for label in np.unique(labels)]
     low, high = np.swapaxes(ends, 0, 1)
     return low, high
+
+
+def column_ranges(X: Features) -> tuple[Floats, Floats]:
+    if not sp.issparse(X):
+        return X.min(axis=0), X.max(axis=0)
+    by_column = X.tocsc()
+    return by_column.min(axis=0).toarray().ravel(), by_column.max(axis=0).toarray().ravel()
 
 
 def _apart(low: Floats, high: Floats) -> Mask:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from linsep.certificates.separation.facts import column_ranges
 from linsep.certificates.separation.rows import SignedRows
 from linsep.runtime.arrays import Floats, Ints, Sparse
 from linsep.solvers.separation.nearest import first_batch
@@ -19,7 +20,7 @@ LARGEST = 1e150
 
 @dataclass(frozen=True)
 class Frame:
-    """Each row as y ((x, 1) - centre) / scale, brought to length 1. Sparse rows are not centred."""
+    """Each row as y ((x, 1) - centre) / scale, brought to length 1."""
 
     Z: SignedRows
     centre: Floats
@@ -27,7 +28,7 @@ class Frame:
 
     def points(self, rows: Ints) -> tuple[Floats, Floats, Ints]:
         """Some rows, the lengths that they had, and the columns that they are given in."""
-        columns = self.Z.touched(rows) if self.Z.sparse else np.arange(self.Z.width)
+        columns = self._columns(rows)
         block = self.Z.block(rows, columns)
         block -= self.Z.signs[rows, None] * self.centre[columns]
         block /= self.scale[columns]
@@ -39,12 +40,12 @@ class Frame:
     def matrix(self) -> tuple[Floats | Sparse, Floats, Ints]:
         """The same for all rows, and sparse if they are."""
         everything = np.arange(len(self.Z))
+        columns = self._columns(everything)
         if not self.Z.sparse:
-            parts = [self.points(rows) for rows in self.Z.chunks(everything)]
-            blocks, lengths, _ = zip(*parts, strict=True)
-            return np.concatenate(blocks), np.concatenate(lengths), np.arange(self.Z.width)
-        columns = self.Z.touched(everything)
-        matrix: Sparse = self.Z.matrix()[:, columns]
+            blocks, lengths, _ = zip(*map(self.points, self.Z.chunks(everything)), strict=True)
+            return np.concatenate(blocks), np.concatenate(lengths), columns
+        shift = sp.csr_array(self.Z.signs[:, None]) @ sp.csr_array(self.centre[None])
+        matrix: Sparse = (self.Z.matrix() - shift)[:, columns]
         matrix.data = np.clip(matrix.data / self.scale[columns][matrix.indices], -LARGEST, LARGEST)
         sizes = _positive(np.sqrt((matrix * matrix).sum(axis=1)))
         return sp.csr_array(sp.diags_array(1 / sizes) @ matrix), sizes, columns
@@ -57,27 +58,37 @@ class Frame:
         theta[-1] -= theta @ self.centre
         return theta
 
+    def _columns(self, rows: Ints) -> Ints:
+        if not self.Z.sparse:
+            return np.arange(self.Z.width)
+        return np.union1d(self.Z.touched(rows), np.flatnonzero(self.centre))
+
 
 def frame_of(Z: SignedRows) -> Frame:
-    """Medians, since one far row would spoil a mean."""
-    centre, scale = np.zeros(Z.width), np.ones(Z.width)
+    """Medians, since one far row would spoil a mean.
+
+    A column that is mostly 0 has the median 0, so sparse rows stay sparse.
+    """
+    centre, scale = np.zeros((2, Z.width))
+    sample, columns = Z.X[first_batch(Z.signs, SAMPLE)], np.arange(Z.width - 1)
     if Z.sparse:
-        used = Z.X.data != 0
-        columns, logs = Z.X.indices[used], np.log2(np.abs(Z.X.data[used]))
-        counts = np.bincount(columns, minlength=Z.width)
-        return Frame(Z, centre, np.exp2(np.bincount(columns, logs, Z.width) / _positive(counts)))
-    sample = Z.X[first_batch(Z.signs, SAMPLE)].astype(np.float64)
+        columns = np.flatnonzero(2 * np.bincount(sample.indices) > sample.shape[0])
+        sample = sample[:, columns].toarray()
     if Z.constant:
-        centre[:-1] = np.sort(sample, axis=0)[len(sample) // 2]
+        centre[columns] = np.sort(sample, axis=0)[len(sample) // 2]
     # The median of those distances from the centre that are not 0.
-    distances = np.sort(np.abs(sample - centre[:-1]), axis=0)
+    distances = np.sort(np.abs(sample - centre[columns]), axis=0)
     middle = len(sample) - 1 - np.count_nonzero(distances, axis=0) // 2
-    scale[:-1] = distances[middle, np.arange(Z.width - 1)]
-    flat = np.flatnonzero(scale == 0)
-    if flat.size:
-        ends = np.array([Z.X.min(axis=0)[flat], Z.X.max(axis=0)[flat]])
-        scale[flat] = np.abs(ends - centre[flat]).max(axis=0)
+    scale[columns] = distances[middle, np.arange(columns.size)]
+    if not scale[:-1].all():
+        scale[:-1] = np.where(scale[:-1] > 0, scale[:-1], _reach(Z, centre[:-1]))
     return Frame(Z, centre, np.minimum(_positive(scale), np.finfo(np.float64).max))
+
+
+def _reach(Z: SignedRows, centre: Floats) -> Floats:
+    """Each column's greatest distance from its centre."""
+    low, high = column_ranges(Z.X)
+    return np.maximum(high - centre, centre - low)
 
 
 def _positive(sizes: np.ndarray) -> Floats:

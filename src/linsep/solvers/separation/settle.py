@@ -21,9 +21,13 @@ from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.separation.exact_cone import exact_steps, ticking_product
 from linsep.solvers.separation.nearest import NearestPoint
 
-MOST_STRETCHES = 8
+MOST_STRETCHES = 12
 # One stretch stops short of 2⁵³, where it would magnify its own rounding as much as the points.
 LARGEST_STRETCH = 2.0**40
+# Points this thin in some direction are stretched before floats are asked about them.
+THIN = 1e-4
+# Weights that come this near to balancing are worth an exact try.
+NEARLY_BALANCED = 1e-9
 
 
 def settle(points: Exact, tick: Tick) -> Balance | Exact:
@@ -32,20 +36,21 @@ def settle(points: Exact, tick: Tick) -> Balance | Exact:
     if zeros.size:
         return Balance(zeros[:1], np.ones(1, dtype=object))
     columns = independent(points, next(primes()))[1]
+    bits = bit_lengths(abs(points[:, columns]).max(axis=0))
+    changes = [np.diag(1 << (bits.max(initial=0) - bits).astype(object))]
+    current = points[:, columns] * changes[0].diagonal()
     support: Ints = np.arange(1)
-    if columns.size:
-        bits = bit_lengths(abs(points[:, columns]).max(axis=0))
-        changes = [np.diag(1 << (bits.max() - bits).astype(object))]
-        current = points[:, columns] * changes[0].diagonal()
-        for _ in range(MOST_STRETCHES):
-            floats = rounded(current, np.maximum(abs(current).max(axis=1, keepdims=True), 1))
+    for _ in range(MOST_STRETCHES if columns.size else 0):
+        floats = rounded(current, np.maximum(abs(current).max(axis=1, keepdims=True), 1))
+        if np.linalg.cond(floats) < 1 / THIN:
             nearest = NearestPoint(columns.size, tick)
             nearest.add(np.arange(len(points)), floats, np.arange(columns.size))
-            support = nearest.cone.ids
             if (found := _confirm(points, columns, changes, nearest, tick)) is not None:
                 return found
-            changes.append(_stretch(floats[support]))
-            current = ticking_product(current, changes[-1], tick)
+            support = nearest.cone.ids
+            floats = floats[support]
+        changes.append(_stretch(floats))
+        current = ticking_product(current, changes[-1], tick)
     for step in exact_steps(points, support, tick):
         if step.scores.min() > 0:
             return step.plane
@@ -56,19 +61,21 @@ def _confirm(
     points: Exact, columns: Ints, changes: list[Exact], nearest: NearestPoint, tick: Tick
 ) -> Balance | Exact | None:
     cone = nearest.cone
-    if cone.reached:
-        return exact_balance(cone.ids, points[cone.ids], cone.weights, tick)
     direction = as_integers(np.nan_to_num(nearest.direction()))
     for change in reversed(changes):
         direction = change @ direction
     plane = np.zeros(points.shape[1], dtype=object)
     plane[columns] = direction
-    return plane if (points @ plane > 0).all() else None
+    if (points @ plane > 0).all():
+        return plane
+    if cone.distance < NEARLY_BALANCED:
+        return exact_balance(cone.ids, points[cone.ids], cone.weights, tick)
+    return None
 
 
-def _stretch(support: Floats) -> Exact:
+def _stretch(floats: Floats) -> Exact:
     """Coordinates in which these points reach equally far in every direction, or nearly."""
-    _, sizes, directions = np.linalg.svd(support)
+    _, sizes, directions = np.linalg.svd(floats, full_matrices=len(floats) < floats.shape[1])
     sizes = np.pad(sizes, (0, len(directions) - sizes.size))
     stretched = directions.T / np.maximum(sizes / sizes[0], 1 / LARGEST_STRETCH)
     return as_integers(np.rint(stretched * 2.0**16))
