@@ -18,13 +18,16 @@ def summarise(column: pl.Series, scale: bool) -> Summary:
 
 
 def _categories(column: pl.Series) -> CategorySummary:
-    counts = as_text(column).alias("word").value_counts().fill_null("")
-    if counts.height > MOST_LEVELS:
+    text = as_text(column).alias("word")
+    words = text.unique().fill_null("")
+    if len(words) > MOST_LEVELS:
         raise ValueError(
-            f"Column {quoted(column.name)} has {counts.height:,} different values; the limit is "
+            f"Column {quoted(column.name)} has {len(words):,} different values; the limit is "
             f"{MOST_LEVELS:,} categories. It looks like free text or an id: drop it (--drop)."
         )
-    spellings = usual_spellings(counts.rows())
+    spellings = usual_spellings((word, 1) for word in words)
+    if len(spellings) < len(words):  # Counting is slower, and matters only among rival spellings.
+        spellings = usual_spellings(text.value_counts().fill_null("").rows())
     levels = [spellings[word] for word in sorted(spellings) if word]
     return CategorySummary(column.name, (*levels, *[None] * ("" in spellings)))
 

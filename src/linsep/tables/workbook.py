@@ -76,7 +76,7 @@ def _check_extent(name: str, xml: bytes) -> None:
 def _cells(book: Any, sheet: str) -> pl.DataFrame:
     """Every cell as text, with each number's digits in full."""
     text, numbers = (
-        pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
         for dtype in ("string", "float")
     )
     columns = []
