@@ -1,0 +1,96 @@
+"""A table as it was read, which can still say where each cell came from."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from linsep.runtime.arrays import Floats, Ints
+from linsep.tables.cells import BadCell
+from linsep.tables.columns import ColumnReader, as_text, kind_of
+from linsep.tables.grid import Grid
+from linsep.tables.options import Layout
+from linsep.tables.words import listed, match_names, quoted
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table, and how it was read."""
+
+    name: str
+    X: pl.DataFrame
+    y: np.ndarray | None
+    label: str | None
+    unlabelled: int
+    notes: list[str]
+    layout: Layout
+    _grid: Grid
+    _reader: ColumnReader
+
+    @property
+    def lines(self) -> Ints:
+        return self._grid.lines
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        orders = self._reader.found_orders
+        return {column.name: _in_words(column, orders.get(column.name)) for column in self.X}
+
+    def has(self, name: str) -> bool:
+        return bool(match_names([name], self._grid.cells.columns))
+
+    def text(self, name: str) -> pl.Series:
+        """Any column of the file, as it was written."""
+        return as_text(self._column(name))
+
+    def numbers(self, name: str) -> Floats:
+        """Any column of the file, which must hold a number in every row."""
+        with naming_lines(self.name, self._grid):
+            values = self._reader.read(self._column(name), "number")
+            if values.has_nulls():
+                problem = f"column {quoted(name)}: a number is missing. Fill it in."
+                raise BadCell(values.is_null().arg_true()[0], problem)
+        return values.cast(pl.Float64).to_numpy(writable=True)
+
+    def _column(self, name: str) -> pl.Series:
+        return self._grid.cells.get_column(find_columns(self.name, self._grid, [name])[name])
+
+
+def find_columns(
+    name: str, grid: Grid, wanted: Collection[str], needed_by: str = ""
+) -> dict[str, str]:
+    columns = grid.cells.columns
+    found = match_names(wanted, columns)
+    if missing := [column for column in dict.fromkeys(wanted) if column not in found]:
+        hint = " If it has more, name what separates them with --separator." * (len(columns) == 1)
+        raise ValueError(
+            f"{name} has no column {listed(missing)}{needed_by}. "
+            f"Its columns are {listed(columns)}.{hint}"
+        )
+    return found
+
+
+@contextmanager
+def naming_lines(name: str, grid: Grid) -> Iterator[None]:
+    try:
+        yield
+    except BadCell as bad:
+        raise ValueError(f"{name}, {grid.unit} {grid.lines[bad.row]}, {bad.problem}") from None
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _in_words(column: pl.Series, date_order: str | None) -> str:
+    kind, missing = kind_of(column), column.null_count()
+    if missing == len(column):
+        return "empty"
+    if kind == "category":
+        count = column.drop_nulls().str.to_lowercase().n_unique()
+        words = f"{count:,} categories" if count > 1 else "1 category"
+    else:
+        order = {"dmy": ", day first", "mdy": ", month first", None: ""}[date_order]
+        words = {"number": "numbers", "date": f"dates{order}", "yes/no": "yes/no"}[kind]
+    return f"{words}, {missing:,} missing" if missing else words
