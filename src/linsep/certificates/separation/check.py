@@ -114,9 +114,9 @@ def _check_separator(proof: Separability, question: Question, Z: SignedRows) -> 
     sides = sides_of(Z, without_denominators(separator + (Fraction(0),) * question.joint))
     wrong = sides.signs < (1 if proof.verdict == "separable" else 0)
     _require(not wrong.any(), f"The separator fails on {_first(question, wrong)}.")
-    off = np.unique(question.user_rows(np.flatnonzero(sides.signs)))
-    _require(off.size, "Every row lies on the separator.")
-    _require(off.tolist() == list(proof.rows), "The rows named are not those off the separator.")
+    off = question.rows_off(sides.signs)
+    _require(off, "Every row lies on the separator.")
+    _require(off == tuple(proof.rows), "The rows named are not those off the separator.")
     _require(
         _same_columns(proof.columns, np.flatnonzero(sides.plane), question),
         "The columns named are not those that the separator uses.",
@@ -211,11 +211,10 @@ def _encloses_balance(
 def _signed_rows(witness: Witness, name: str, question: Question) -> Ints:
     named, rivals = np.array(witness.rows), np.array(witness.rivals)
     counted = np.arange(question.labels.size) if question.positions is None else question.positions
-    _require(
-        named.dtype.kind == "i" and named.ndim == 1 and np.isin(named, counted).all(),
-        f"The {name} names a row that these classes do not have.",
-    )
+    unknown = f"The {name} names a row that these classes do not have."
+    _require(named.dtype.kind == "i" and named.ndim == 1, unknown)
     rows = np.searchsorted(counted, named)
+    _require(np.array_equal(counted.take(rows, mode="clip"), named), unknown)
     _require(rivals.size == rows.size * question.joint, f"The {name}'s rivals do not fit its rows.")
     if question.joint:
         k, own = len(question.classes), question.labels[rows]

@@ -49,6 +49,11 @@ class Question:
         rows = signed // (len(self.classes) - 1) if self.joint else signed
         return rows if self.positions is None else self.positions[rows]
 
+    def rows_off(self, signs: Ints) -> tuple[int, ...]:
+        """The user's rows that have a signed row off a plane."""
+        rows = self.user_rows(np.flatnonzero(signs))
+        return tuple((np.unique(rows) if self.joint else rows).tolist())
+
     def rivals(self, signed: Ints) -> Ints:
         """The class that each signed row of a joint question sets its own against."""
         rows, turn = np.divmod(signed, len(self.classes) - 1)

@@ -90,11 +90,10 @@ def _separator(question: Question, Z: SignedRows, sides: Sides) -> dict[str, Any
     unit, used = natural_unit(plane), np.flatnonzero(plane)
     fractions = np.full(plane.size, Fraction(0))
     fractions[used] = [Fraction(weight, unit) for weight in plane[used]]
-    off = question.user_rows(np.flatnonzero(sides.signs))
     return {
         "separator": tuple(fractions.tolist()),
         "hyperplane": None if question.joint else _hyperplane(Z, sides),
-        "rows": tuple((np.unique(off) if question.joint else off).tolist()),
+        "rows": question.rows_off(sides.signs),
         "columns": question.user_columns(used),
         "at_rounding_level": sides.at_rounding_level,
     }
