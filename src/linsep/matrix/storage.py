@@ -24,27 +24,33 @@ SPARSE_BELOW_SHARE = 0.3
 OFFSET_RATIO = 8
 
 
-def as_matrix(X: Features, intercept: Intercept = "free", workers: Workers = SERIAL) -> Matrix:
+def as_matrix(
+    X: Features,
+    intercept: Intercept = "free",
+    workers: Workers = SERIAL,
+    centre: Floats | None = None,
+) -> Matrix:
     """Only a free intercept absorbs a shift, so only then are the columns centred.
 
-    The centre is a median: it ignores outliers, and turns a constant or one-hot column, scaled or
-    not, into exact zeros.
+    Blocks of one data set are given the `centre` that they share.
     """
     constant = float(intercept != "none")
-    sample = X[_evenly_spaced(X.shape[0])]
-    centre = np.zeros(X.shape[1])
+    if centre is None:
+        centre = choose_centre(X) if intercept == "free" else np.zeros(X.shape[1])
     if sp.issparse(X):
-        if intercept == "free":
-            centre = _sparse_offsets(sample)
         return SparseMatrix(_subtract(X, centre), centre, constant, workers)
-    if intercept == "free":
-        centre = _median(sample)
     if X.size <= SMALL:
         array = np.full((X.shape[0], X.shape[1] + 1), constant)
         np.subtract(X, centre, out=array[:, :-1])
         return DenseMatrix(array, centre, constant, workers)
-    mostly_centre = bool(np.mean(sample != centre) < SPARSE_BELOW_SHARE)
+    mostly_centre = bool(np.mean(X[_evenly_spaced(len(X))] != centre) < SPARSE_BELOW_SHARE)
     return DenseView(X, centre, constant, workers, mostly_centre)
+
+
+def choose_centre(X: Features) -> Floats:
+    """A median ignores outliers, and turns a constant or one-hot column into exact zeros."""
+    sample = X[_evenly_spaced(X.shape[0])]
+    return _sparse_offsets(sample) if sp.issparse(X) else _median(sample)
 
 
 def _evenly_spaced(n_rows: int) -> Ints:

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from linsep.certificates.certificate import Status, relative_gap
+from linsep.matrix.storage import SMALL
 from linsep.runtime.arrays import Floats
 from linsep.solvers.balance import balanced_dual
 from linsep.solvers.planes import planes_to_try
 from linsep.solvers.request import Candidate, Objective, Request
+
+# On a small problem, other roundings of the plane are cheap, and are tried until the gap is this.
+SMALL_AIM = 1e-9
 
 
 @dataclass
@@ -59,9 +63,10 @@ def _judge(objective: Objective, candidate: Candidate, tol: float, best: Solutio
     dual = balanced_dual(objective, candidate.pull)
     if objective.admits(dual) and (bound := objective.lower_bound(dual)) > best.lower_bound:
         best.dual, best.lower_bound = dual, bound
+    aim = min(tol, SMALL_AIM) if objective.matrix.n_stored <= SMALL else tol
     for plane in planes_to_try(objective, candidate.theta, dual, tol):
         if (bound := objective.upper_bound(plane)) < best.objective:
             best.plane, best.objective, best.solver = plane, bound, candidate.solver
         # No rounding of this plane can close a gap as wide as the square root of `tol`.
-        if not tol < best.gap < math.sqrt(tol) and best.gap < 1:
+        if not aim < best.gap < math.sqrt(tol) and best.gap < 1:
             return

@@ -33,7 +33,7 @@ def planes_to_try(
         theta = _with_settled_intercept(objective, theta, dual)
     for stretch in (0,) if objective.loss is LOGISTIC else (0, tol / 4096, tol / 8):
         lines = np.atleast_2d(theta * (1 + stretch))
-        yield np.reshape([_user_plane(line, objective.matrix) for line in lines], theta.shape)
+        yield np.reshape([user_plane(line, objective.matrix) for line in lines], theta.shape)
 
 
 def _with_settled_intercept(objective: Objective, theta: Floats, dual: Floats) -> Floats:
@@ -67,7 +67,7 @@ def _best_shift(objective: BinaryObjective, scores: Floats) -> float:
     return float(kinks[order[np.minimum(ends, order.size - 1)]].mean())
 
 
-def _user_plane(theta: Floats, matrix: Matrix) -> Floats:
+def user_plane(theta: Floats, matrix: Matrix) -> Floats:
     """Columns far from 0 make b huge, and so coarse. One weight then takes up its rounding.
 
     A step to the next double in w_j moves w·centre by about one step of b, but not exactly. So

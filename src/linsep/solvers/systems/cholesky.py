@@ -36,16 +36,8 @@ class Cholesky:
             whole = _joint_gram if curvature.ndim == 2 else type(self.matrix).gram
             self._gram = whole(self.matrix, curvature)
             self._peak = self._gram.diagonal().copy()
-        self._diagonal, self._is_blurred = diagonal, False
-        for damping in DAMPINGS:
-            hessian = self._gram.copy()
-            hessian.ravel()[:: len(hessian) + 1] += diagonal.ravel() + damping * self._peak
-            self._factor, failed = dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
-            if not failed:
-                pivots = np.square(self._factor.diagonal())
-                self._is_blurred = bool((pivots < CLEAR_PIVOT * damping * self._peak).any())
-                return
-        self._factor[:] = np.nan  # Only an overflow gets here. The solver sees it, and stops.
+        self._diagonal = diagonal
+        self._factor, self._is_blurred = damped_factor(self._gram, diagonal, self._peak)
 
     def direction(self, force: Floats) -> Floats:
         """Where damping blurs the factor, it still serves to precondition the true system."""
@@ -92,6 +84,18 @@ class Cholesky:
             # Rows that leave cancel only up to rounding, at the scale of the most there ever was.
             np.maximum(self._peak, self._gram.diagonal(), out=self._peak)
         return True
+
+
+def damped_factor(gram: Floats, diagonal: Floats, peak: Floats) -> tuple[Floats, bool]:
+    """The lower factor of gram + diag(diagonal), and whether its damping blurs it."""
+    for damping in DAMPINGS:
+        hessian = gram.copy()
+        hessian.ravel()[:: len(hessian) + 1] += diagonal.ravel() + damping * peak
+        factor, failed = dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
+        if not failed:
+            return factor, bool((np.square(factor.diagonal()) < CLEAR_PIVOT * damping * peak).any())
+    factor[:] = np.nan  # Only an overflow gets here. The solver sees it, and stops.
+    return factor, False
 
 
 def _joint_gram(matrix: Matrix, curvature: Floats) -> Floats:

@@ -1,0 +1,97 @@
+"""Every loss, penalty and solver reaches the optimum that Clarabel finds, and bounds it truly."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.grid import LOSSES, estimator
+from linsep import verify
+from tests.certified.oracle import objective_of, optimum, random_problem
+
+# How close to the optimum Clarabel's own objective is trusted to be.
+CLARABEL = 2e-8
+INTERCEPTS = {
+    "free": {},
+    "penalized": {"penalize_intercept": True},
+    "none": {"fit_intercept": False},
+}
+
+
+def check(X, y, weights, loss, C=1.0, l1_ratio=0.0, intercept="free"):
+    scheme = "joint" if np.unique(y).size > 2 else "ovr"
+    model = estimator(loss, C=C, l1_ratio=l1_ratio, multi_class=scheme, **INTERCEPTS[intercept])
+    certificate = model.fit(X, y, weights).certificate_
+    best = optimum(X, y, weights, loss, C, l1_ratio, intercept)
+    assert certificate.certified and 0 <= certificate.gap <= 1e-6
+    assert certificate.lower_bound <= best * (1 + CLARABEL)
+    assert certificate.objective == pytest.approx(best, rel=1e-6 + CLARABEL)
+    assert certificate.objective == pytest.approx(objective_of(model, X, y, weights), rel=1e-9)
+    assert verify(model, X, y, weights).ok
+    return model
+
+
+@pytest.mark.parametrize("intercept", INTERCEPTS)
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    ("loss", "n_classes"), [*((loss, 2) for loss in LOSSES), ("hinge", 4), ("logistic", 4)]
+)
+def test_small_problems(loss, n_classes, l1_ratio, intercept):
+    for seed, C in enumerate([0.05, 1, 30]):
+        check(*random_problem(seed, n_classes=n_classes), loss, C, l1_ratio, intercept)
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.sampled_from(LOSSES), st.floats(0, 1), st.floats(-2, 2))
+def test_no_lower_bound_is_above_the_optimum(seed, loss, l1_ratio, log_c):
+    n_classes = 2 if loss == "squared_hinge" else 2 + seed % 2
+    check(*random_problem(seed, 12 + seed % 20, 1 + seed % 7, n_classes), loss, 10**log_c, l1_ratio)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_tall(loss, l1_ratio):
+    check(*random_problem(1, 9000, 16), loss, 0.01, l1_ratio)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize(("loss", "n_classes"), [("hinge", 2), ("hinge", 3), ("logistic", 2)])
+def test_wide_and_dense(loss, n_classes, l1_ratio):
+    model = check(*random_problem(2, 25, 1100, n_classes), loss, 1, l1_ratio)
+    assert ("row span" in model.certificate_.solver) == (l1_ratio == 0)
+
+
+def text_like(n_classes):
+    rng = np.random.default_rng(3)
+    X = sp.random_array((200, 1500), density=0.01, rng=rng, format="csr")
+    y = (X @ rng.normal(size=(1500, n_classes))).argmax(axis=1)
+    X = sp.vstack([X, X[:10], sp.csr_array((2, 1500))], format="csr")  # Repeats and empty rows.
+    y = np.append(y, rng.integers(n_classes, size=12))
+    return X, y, rng.uniform(0.5, 2, y.size)
+
+
+@pytest.mark.parametrize("intercept", INTERCEPTS)
+@pytest.mark.parametrize(("C", "l1_ratio"), [(1e-3, 0), (1, 0), (1000, 0), (5, 0.5), (5, 1)])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_wide_and_sparse(loss, C, l1_ratio, intercept):
+    check(*text_like(2), loss, C, l1_ratio, intercept)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_wide_sparse_and_joint(loss, l1_ratio):
+    check(*text_like(3), loss, 3, l1_ratio)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_tall_and_joint(loss):
+    check(*random_problem(4, 1500, 30, 4), loss, 0.1)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_l1_gives_exact_zeros_to_columns_of_noise(loss):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(300, 20))
+    model = estimator(loss, C=0.02, l1_ratio=1).fit(X, X[:, 0] - X[:, 1] > 0)
+    assert np.flatnonzero(model.coef_).tolist() == [0, 1]
