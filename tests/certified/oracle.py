@@ -1,4 +1,4 @@
-"""Truth that linsep did not make: the objectives as Clarabel solves them, and as NumPy adds them."""
+"""Truth that linsep did not make: the objectives as Clarabel solves them, and by definition."""
 
 import clarabel
 import numpy as np

@@ -6,7 +6,6 @@ and after each sweep b takes that value: b is the multiplier of the constraint.
 """
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from typing import cast
 
@@ -85,7 +84,7 @@ class _Descent:
         """Sweep until it stalls, and yield the relative gap that each sweep of all rows met."""
         budget, n_rows = self.request.budget, self.matrix.n_rows
         rows, cut, review_at = np.arange(n_rows), math.inf, 0.0
-        recent: deque[float] = deque(maxlen=STALL_SWEEPS)
+        gaps = [1.0] * STALL_SWEEPS
         while budget.spend():
             is_review = rows.size == n_rows
             rows, cut, gap = self._sweep(rows, cut)
@@ -95,9 +94,12 @@ class _Descent:
                 yield gap
             elif gap <= review_at:
                 rows = np.arange(n_rows)
-            recent.append(gap)
-            if len(recent) == STALL_SWEEPS and not STALL_FACTOR * min(recent) < max(recent):
-                return
+            gaps.append(gap)
+            if len(gaps) == 2 * STALL_SWEEPS:
+                earlier, later = np.median(np.reshape(gaps, (2, -1)), axis=1)
+                if not STALL_FACTOR * later < earlier:
+                    return
+                del gaps[:STALL_SWEEPS]
 
     def _sweep(self, rows: Ints, cut: float) -> tuple[Ints, float, float]:
         rows, gap = self._visit(rows, cut)

@@ -1,0 +1,85 @@
+"""Every example in the README and in docs/ runs, and every link between them leads somewhere."""
+
+import doctest
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import linsep
+from tests.support import data_file
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def run_python(code, names, page):
+    if ">>>" not in code:
+        exec(compile(code, page.name, "exec"), names)
+        return
+    test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+    assert (
+        not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test, clear_globs=False).failed
+    )
+    names.update(test.globs)
+
+
+def run_commands(code):
+    for line in re.findall(r"^linsep .*", code, re.MULTILINE):
+        stated = re.search(r"# exits (\d+)", line)
+        command = [sys.executable, "-m", *shlex.split(line, comments=True)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == int(stated[1] if stated else 0), (line, done.stderr)
+
+
+@each_page
+def test_examples(page, tmp_path, monkeypatch):
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    blocks = re.findall(r"^```(python|sh)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    if any("penguins.csv" in code for _, code in blocks):
+        shutil.copy(data_file("penguins.csv"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    for language, code in blocks:
+        if language == "python":
+            run_python(code, names, page)
+        else:
+            run_commands(code)
+
+
+@each_page
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in dir(linsep) if f"`{name}`" not in reference] == []
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_each_migration_gives_the_same_scores():
+    from sklearn import datasets, linear_model, multiclass, preprocessing, svm
+
+    text = (ROOT / "docs" / "migration.md").read_text("utf-8")
+    pairs = re.findall(r"^\| `(\w+\(.*\))` \| `((?:SoftMarginSVM|Logistic).*)` \|$", text, re.M)
+    X, y = datasets.load_iris(return_X_y=True)
+    X = preprocessing.scale(X)
+    assert len(pairs) == 8
+    for theirs, ours in pairs:
+        theirs = eval(theirs, vars(svm) | vars(multiclass) | vars(linear_model))
+        getattr(theirs, "estimator", theirs).set_params(tol=1e-9, max_iter=10**6)
+        ours = eval(ours, {name: getattr(linsep, name) for name in linsep.__all__})
+        scores = [model.fit(X, y).decision_function(X) for model in (ours, theirs)]
+        assert scores[0] == pytest.approx(scores[1], abs=2e-3), ours
