@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
+from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 
 DATA = Path(os.environ.get("LINSEP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FASHION = Path(os.environ.get("LINSEP_FASHION", "/usr/share/datasets/fashion-mnist"))
@@ -83,4 +85,19 @@ WORKLOADS = {
     "tall-1Mx28": lambda: _against_rest(overlapping(1_000_000, 28), True),
     "news20": lambda: _against_rest(tfidf("news20"), range(10)),
     "news20-bigram": lambda: _against_rest(tfidf("news20_bigram"), range(10)),
+}
+
+
+def _embedded_posts():
+    """The posts as 768 float32 columns of unit length, by latent semantic analysis."""
+    X, y = tfidf("news20")
+    X = TruncatedSVD(768, n_iter=2, random_state=0).fit_transform(X.astype(np.float32))
+    return np.ascontiguousarray(normalize(X)), y
+
+
+# Other kinds of data, on which no constant of the solvers was chosen.
+HELD_OUT = {
+    "news20-lsa768": lambda: _against_rest(_embedded_posts(), range(10)),
+    "shuttle-raw": lambda: _against_rest(table("shuttle.parquet"), "High"),
+    "htru2-scaled": lambda: _against_rest(table("htru2.parquet"), "1", scale=True),
 }

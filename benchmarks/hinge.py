@@ -10,16 +10,16 @@ from statistics import geometric_mean
 import numpy as np
 from sklearn.svm import LinearSVC
 
-from benchmarks.datasets import WORKLOADS
+from benchmarks.datasets import HELD_OUT, WORKLOADS
 from benchmarks.timing import best_of
 from linsep import SoftMarginSVM
 
 
 def compare(name):
-    X, y = WORKLOADS[name]()
+    X, y = (WORKLOADS | HELD_OUT)[name]()
     SoftMarginSVM().fit(X, y)  # Compiles, or loads, the kernels.
     ours, model = best_of(lambda: SoftMarginSVM().fit(X, y))
-    w = np.ones(X.shape[1])
+    w = np.ones(X.shape[1], X.dtype)
     one_pass, _ = best_of(lambda: X @ w, repeats=10)
     with warnings.catch_warnings(action="ignore"):
         theirs, _ = best_of(lambda: LinearSVC().fit(X, y))
@@ -36,6 +36,9 @@ def main():
     print(f"{'workload':21}objective     gap status    linsep s  passes  LinearSVC s  ratio")
     ratios = [compare(name) for name in sys.argv[1:] or WORKLOADS]
     print(f"Geometric mean: {geometric_mean(ratios):.2f} times as fast as LinearSVC()")
+    if not sys.argv[1:]:
+        for name in HELD_OUT:
+            compare(name)
 
 
 if __name__ == "__main__":

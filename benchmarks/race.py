@@ -1,0 +1,93 @@
+"""How long a peer takes to come within a given gap of the optimum of its own objective."""
+
+import math
+import multiprocessing
+import time
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.grid import estimator
+from linsep.certificates.losses import LOSSES
+
+# A peer's own tolerance means something else, so it climbs these until its answer is good enough.
+TOLERANCES = [10.0**-power for power in range(11)]
+REPEATS = 3
+
+
+class Peer(NamedTuple):
+    name: str
+    fit: Any  # (X, y, tolerance) -> (w, b)
+    penalises_intercept: bool
+    prepare: Any = None  # (X, y) -> (X, y) in the peer's own layout. Not timed.
+
+
+def scikit(name, make, penalises_intercept):
+    def fit(X, y, tolerance):
+        model = make(tolerance).fit(X, y)
+        return np.ravel(model.coef_).astype(float), float(np.ravel(model.intercept_)[0])
+
+    return Peer(name, fit, penalises_intercept)
+
+
+def liblinear(solver):
+    import scipy.sparse as sp
+    from liblinear.liblinearutil import problem, train
+
+    def fit(data, _, tolerance):
+        model = train(data, f"-s {solver} -B 1 -e {tolerance} -q")
+        w = np.ctypeslib.as_array(model.w, (model.nr_feature + 1,)) * model.get_labels()[0]
+        return w[:-1], w[-1]
+
+    return Peer("LIBLINEAR", fit, True, lambda X, y: (problem(2 * y - 1, sp.csr_matrix(X), 1), y))
+
+
+def trail(peer, X, y, loss, gap, patience, l1_ratio=0.0):
+    """(seconds, true gap) at each tolerance, up to the first within `gap`, which is the best of 3.
+
+    The peer runs in a child process, which is stopped once a fit takes over `patience` seconds.
+    """
+    parameters = {"l1_ratio": l1_ratio, "penalize_intercept": peer.penalises_intercept}
+    optimum = estimator(loss, tol=gap / 100, **parameters).fit(X, y).certificate_.objective
+
+    def true_gap(w, b):
+        weights = np.append(w, b * peer.penalises_intercept)
+        penalty = (1 - l1_ratio) / 2 * weights @ weights + l1_ratio * np.abs(weights).sum()
+        return (penalty + LOSSES[loss].value((2 * y - 1) * (X @ w + b)).sum()) / optimum - 1
+
+    def climb(pipe):
+        warnings.simplefilter("ignore")
+        data = peer.prepare(X, y) if peer.prepare else (X, y)
+        pipe.send(None)
+        for tolerance in TOLERANCES:
+            for _ in range(REPEATS):
+                start = time.perf_counter()
+                plane = peer.fit(*data, tolerance)
+                pipe.send((time.perf_counter() - start, reached := true_gap(*plane)))
+                if reached > gap:
+                    break
+            else:
+                break
+        pipe.send(None)
+
+    ours, theirs = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=climb, args=(theirs,))
+    child.start()
+    theirs.close()
+    ours.recv()
+    points, deadline = [], time.monotonic() + 4 * patience
+    while time.monotonic() < deadline and ours.poll(patience) and (point := ours.recv()):
+        points.append(point)
+    child.kill()
+    child.join()
+    return points
+
+
+def fastest(peers, X, y, loss, gap, patience, l1_ratio=0.0):
+    """The least time and its peer's name, or infinity if none gets there within `patience`."""
+    best = math.inf, "none"
+    for peer in peers:
+        points = trail(peer, X, y, loss, gap, min(patience, 1.5 * best[0] + 0.5), l1_ratio)
+        best = min([best, *((seconds, peer.name) for seconds, got in points if got <= gap)])
+    return best
