@@ -8,7 +8,11 @@ for its own rounding, so the bounds hold for the exact values that X stores.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +22,17 @@ from linsep.certificates.penalty import Penalty
 from linsep.certificates.rounding import allowance, exact_dot, total, total_at_most
 from linsep.inputs.two_class import TwoClassRows
 from linsep.matrix.base import Matrix
-from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.arrays import EPSILON, Floats, Ints
+
+
+class DualSums(NamedTuple):
+    """What D(α) needs of some rows."""
+
+    v: Floats  # Σ α y z, which is within `v_error` of the exact sum.
+    v_error: Floats
+    magnitude: Floats  # At least Σ α |z|.
+    gain: float  # At most Σ gain(α).
+    gain_size: float  # The sum of the sizes of its terms.
 
 
 @dataclass(frozen=True)
@@ -60,13 +74,14 @@ class BinaryObjective:
 
     def upper_bound(self, plane: Floats) -> float:
         """At least P(w, b). For the hard margin, that of the plane scaled to just separate."""
-        margins, penalty = self.least_margins(plane), self.penalty.upper_bound(plane)
+        return upper_from([self.primal_part(plane)], plane, self.penalty, math.isinf(self.caps[0]))
+
+    def primal_part(self, plane: Floats) -> float:
+        """At least these rows' loss. For the hard margin, at most their least y f."""
+        margins = self.least_margins(plane)
         if math.isinf(self.caps[0]):
-            least = float(margins.min())
-            bound = penalty / least / least if least > 0 else math.inf
-        else:
-            bound = penalty + total_at_most(self.caps * self.loss.value(margins))
-        return bound + allowance(bound, 1) if bound < math.inf else math.inf
+            return float(margins.min())
+        return total_at_most(self.caps * self.loss.value(margins))
 
     def admits(self, alpha: Floats) -> bool:
         """Whether α lies in the loss's range."""
@@ -74,23 +89,53 @@ class BinaryObjective:
         return bool(below_caps and alpha.min() >= 0 and alpha.max() < math.inf)
 
     def lower_bound(self, alpha: Floats) -> float:
-        """At most min P, for any α that `admits` accepts.
+        """At most min P, for any α that `admits` accepts."""
+        return lower_from([self.dual_sums(alpha)], self.penalty)
 
-        Doubles seldom balance exactly. So this bounds D at the balanced point that comes from
-        scaling the heavier class by 1 - δ, which moves each term by at most δ of its size.
-        """
+    def dual_sums(self, alpha: Floats) -> DualSums:
         (v, v_error), magnitude = self.matrix.enclose_transpose_times(self.pull(alpha))
         gains = self.loss.gain(alpha, self.caps)
         gain_size = total(np.abs(gains)) + 2 * total(alpha)  # Covers the parts of each formula.
-        delta = 0.0
-        if self.penalty.free_intercept:
-            # The heavier class holds at least half of Σα. Rounding aside, 2 would do in place of 3.
-            delta = 3 * (abs(v[-1]) + v_error[-1]) / magnitude[-1] if magnitude[-1] else 1.0
-        gain = total(gains) - allowance(gain_size, alpha.size) - delta * gain_size
-        reach = np.abs(v)
-        reach += v_error
-        reach += delta * magnitude
-        return self.penalty.dual_bound(float(gain), reach)
+        gain = total(gains) - allowance(gain_size, alpha.size)
+        return DualSums(v, v_error, magnitude, gain, gain_size)
+
+
+def upper_from(parts: Sequence[float], plane: Floats, penalty: Penalty, hard: bool) -> float:
+    """The upper bound, from the `primal_part` of each block of rows."""
+    size = penalty.upper_bound(plane)
+    if hard:
+        least = float(np.min(parts))
+        bound = size / least / least if least > 0 else math.inf
+    else:
+        bound = size + sum(parts) * (1 + _adding(parts))
+    return bound + allowance(bound, 1) if bound < math.inf else math.inf
+
+
+def lower_from(parts: Sequence[DualSums], penalty: Penalty) -> float:
+    """The lower bound, from the `dual_sums` of each block of rows.
+
+    Doubles seldom balance exactly. So this bounds D at the balanced point that comes from
+    scaling the heavier class by 1 - δ, which moves each term by at most δ of its size.
+    """
+    v, v_error, magnitude, gain, gain_size = (
+        reduce(add, sums) for sums in zip(*parts, strict=True)
+    )
+    if adding := _adding(parts):
+        magnitude, gain_size = magnitude * (1 + adding), gain_size * (1 + adding)
+        v_error, gain = v_error + adding * (magnitude + v_error), gain - adding * gain_size
+    delta = 0.0
+    if penalty.free_intercept:
+        # The heavier class holds at least half of Σα. Rounding aside, 2 would do in place of 3.
+        delta = 3 * (abs(v[-1]) + v_error[-1]) / magnitude[-1] if magnitude[-1] else 1.0
+    reach = np.abs(v)
+    reach += v_error
+    reach += delta * magnitude
+    return penalty.dual_bound(float(gain - delta * gain_size), reach)
+
+
+def _adding(parts: Sequence[object]) -> float:
+    """The error of adding up the blocks' parts, as a share of their sizes, counted twice over."""
+    return (len(parts) - 1) * EPSILON
 
 
 def centred(plane: Floats, matrix: Matrix) -> Floats:

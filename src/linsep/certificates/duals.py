@@ -1,5 +1,7 @@
 """Between a problem's dual array, with an entry for each of its rows, and the stored point."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from linsep.certificates.certificate import Certificate, DualPoint
@@ -41,6 +43,16 @@ def support(certificate: Certificate) -> Ints:
     """The rows that have a multiplier in some part."""
     rows = [part.dual.rows for part in certificate.parts if part.dual is not None]
     return rows[0].copy() if len(rows) == 1 else np.unique(np.concatenate(rows))
+
+
+def labels_among(points: Sequence[tuple[DualPoint, Ints]], rows: Ints) -> Ints:
+    """The classes of the `rows` of a support, from those of each dual point's own rows."""
+    if len(points) == 1:
+        return points[0][1]
+    found = np.zeros(rows.size, points[0][1].dtype)
+    for point, own in points:
+        found[rows.searchsorted(point.rows)] = own
+    return found
 
 
 def dual_coefficients(certificate: Certificate, support_labels: Ints) -> Floats:

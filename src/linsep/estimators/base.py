@@ -6,13 +6,19 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from linsep.blocks.lazy import lazy_on_dask
+from linsep.blocks.moments import stand_in
+from linsep.blocks.recognise import as_source
+from linsep.blocks.training import BlockSet
 from linsep.estimators.parameters import NOT_NEGATIVE, SHARED_RULES, Rule
 from linsep.geometry import Hyperplane
 from linsep.inputs.features import check_features_for
 from linsep.inputs.schemes import Scheme, rank_classes, tally_pairs, winners
 from linsep.inputs.training_set import TrainingSet, training_set
+from linsep.matrix.base import Matrix
+from linsep.matrix.storage import Intercept, as_matrix
 from linsep.runtime.arrays import Features, Floats
 from linsep.runtime.workers import Workers, row_chunks
 
@@ -28,6 +34,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     _scheme: Scheme
     _threshold = 0.0  # The command line can save another with a two-class model.
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Scores: one a row for two classes, else one a row and class.
 
@@ -41,11 +48,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return votes + sums / (3 * (np.abs(sums) + 1))
         return scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """A score of exactly 0 gives `classes_[1]`. Of several classes, the first best wins."""
         scores = self._plane_scores(X) - self._threshold
         return self.classes_[winners(scores, self.classes_.size, self._scheme)]
 
+    @lazy_on_dask
     def predict_or_reject(self, X: Any, distance: float = 0) -> np.ma.MaskedArray:
         """Predictions, masked within `distance` of the boundary between the top two classes."""
         NOT_NEGATIVE.check("distance", distance)
@@ -93,6 +102,29 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         X = check_features_for(self, X, fitting=True, workers=workers)
         return training_set(X, y, sample_weight, self.class_weight, classes)
 
+    def _needs_all_rows(self) -> str | None:
+        """The method or the option that cannot be fitted in blocks, if there is one."""
+        return type(self).__name__
+
+    def _block_set(
+        self, X: Any, y: Any, sample_weight: Any, workers: Workers, intercept: Intercept = "free"
+    ) -> BlockSet | None:
+        """The training set in blocks, or None if X is to be worked on whole."""
+        source = as_source(X, y, sample_weight, self._needs_all_rows())
+        if source is None:
+            return None
+        validate_data(self, source.template, skip_check_array=True)
+        return BlockSet(source, workers, self.class_weight, intercept)
+
+    def _rows_with_moments(
+        self, X: Any, y: Any, sample_weight: Any, workers: Workers, with_scatter: bool = True
+    ) -> tuple[TrainingSet, Matrix]:
+        """For a closed form: the rows, or for data in blocks a few that have the same moments."""
+        if data := self._block_set(X, y, sample_weight, workers):
+            return stand_in(data, with_scatter)
+        training = self._training_set(X, y, sample_weight, workers)
+        return training, as_matrix(training.X, "free", workers)
+
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)
@@ -103,7 +135,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self._scheme = classes, scheme
         self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
         for made_for_the_last_fit in ("_threshold", "_choices"):
-            vars(self).pop(made_for_the_last_fit, None)
+            self.__dict__.pop(made_for_the_last_fit, None)
 
     def _plane_scores(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -2,25 +2,31 @@
 
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from linsep.blocks.gather import everything
+from linsep.blocks.training import BlockSet
 from linsep.certificates.binary import BinaryObjective, centred
-from linsep.certificates.certificate import Certificate, Problem, combine
-from linsep.certificates.duals import restored, stored, user_rows
+from linsep.certificates.certificate import Certificate, DualPoint, Problem, combine
+from linsep.certificates.duals import labels_among, restored, stored, user_rows
 from linsep.certificates.joint import JointObjective
 from linsep.estimators.base import LinearClassifier
 from linsep.estimators.multiclass import solve_splits
+from linsep.inputs.features import refuse_blocks
 from linsep.inputs.schemes import splits
 from linsep.inputs.training_set import TrainingSet
 from linsep.inputs.two_class import TwoClassRows
 from linsep.matrix.base import Matrix
-from linsep.matrix.storage import as_matrix
+from linsep.matrix.storage import Intercept, as_matrix
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.budget import Budget
-from linsep.runtime.workers import start_workers
+from linsep.runtime.workers import Workers, start_workers
+from linsep.solvers.blocks.solve import sample_size, solve_in_blocks
 from linsep.solvers.driver import Solution, certify
 from linsep.solvers.request import Candidate, Objective, Request
 from linsep.solvers.select import candidates
@@ -33,6 +39,9 @@ ADVICE = {
     ),
 }
 
+# From rows of the user's data to their positions in `classes_`.
+LabelsAt = Callable[[Ints], Ints]
+
 
 class CertifiedClassifier(LinearClassifier):
     """A subclass states its `_problem`. It may replace `_solve`, and keep more in `_keep`."""
@@ -44,15 +53,24 @@ class CertifiedClassifier(LinearClassifier):
         """Fit, and prove the fit. Warns with a `ConvergenceWarning` if the proof falls short."""
         self._check_parameters()
         with start_workers(self.n_threads) as workers:
-            budget = self._budget(workers.cancelled)
-            training = self._training_set(X, y, sample_weight, workers)
-            matrix = as_matrix(training.X, self._problem(training).intercept, workers)
-            self._fit_matrix(training, matrix, budget, getattr(self, "warm_start", False))
+            budget, warm_start = self._budget(workers.cancelled), getattr(self, "warm_start", False)
+            data = self._block_set(X, y, sample_weight, workers, self._intercept())
+            if data and data.counts.sum() > sample_size(data):
+                self._fit_blocks(data, budget, warm_start)
+            else:
+                training = (
+                    everything(data) if data else self._training_set(X, y, sample_weight, workers)
+                )
+                matrix = as_matrix(training.X, self._intercept(), workers)
+                self._fit_matrix(training, matrix, budget, warm_start)
         self._warn_if_uncertified()
         return self
 
     def _problem(self, training: TrainingSet) -> Problem:
         raise NotImplementedError
+
+    def _intercept(self) -> Intercept:
+        return "penalized" if self.penalize_intercept else "free"
 
     def _solve(
         self, objective: Objective, request: Request, training: TrainingSet, rows: Ints | None
@@ -60,8 +78,10 @@ class CertifiedClassifier(LinearClassifier):
         """One problem. `rows` are its rows' positions in `training`; None stands for all."""
         return certify(objective, candidates(objective, request), request)
 
-    def _keep(self, training: TrainingSet, planes: Floats, certificate: Certificate) -> None:
-        self._keep_planes(training.classes, planes, certificate.problem.multi_class)
+    def _keep(
+        self, classes: np.ndarray, planes: Floats, certificate: Certificate, labels_at: LabelsAt
+    ) -> None:
+        self._keep_planes(classes, planes, certificate.problem.multi_class)
         self.certificate_ = certificate
 
     def _budget(self, cancelled: Any) -> Budget:
@@ -72,8 +92,8 @@ class CertifiedClassifier(LinearClassifier):
         self, training: TrainingSet, matrix: Matrix, budget: Budget, warm_start: bool
     ) -> None:
         problem, seed = self._problem(training), self._seed()
-        _check_caps(problem, training)
-        is_warm = warm_start and self._can_start_warm(problem, training, matrix)
+        _check_caps(problem, float(training.weights.min()), float(training.weights.max()))
+        is_warm = warm_start and self._can_start_warm(problem, training)
 
         def solve(
             objective: Objective, position: int, rows: Ints | None, budget: Budget
@@ -81,8 +101,7 @@ class CertifiedClassifier(LinearClassifier):
             places = user_rows(training, rows)
             start = self._start(problem, objective, position, places) if is_warm else None
             found = self._solve(objective, Request(self.tol, budget, seed, start), training, rows)
-            figures = found.objective, found.lower_bound, found.gap, found.status, found.solver
-            return found, Certificate(problem, *figures, dual=stored(found.dual, places))
+            return found, _certificate(problem, found, stored(found.dual, places))
 
         if problem.multi_class == "joint":
             results = [solve(JointObjective.of(problem, training, matrix), 0, None, budget)]
@@ -95,16 +114,51 @@ class CertifiedClassifier(LinearClassifier):
                 return solve(objective, positions[pair.split], pair.rows, budget)
 
             results = solve_splits(training, matrix, problem.multi_class, budget, solve_pair)
+        self._keep_results(training.classes, results, training.labels_at)
+
+    def _fit_blocks(self, data: BlockSet, budget: Budget, warm_start: bool) -> None:
+        problem, planes = self._problem(data.outline), None
+        _check_caps(problem, *data.weight_range)
+        if warm_start and self._can_start_warm(problem, data.outline):
+            planes = np.column_stack([self.coef_, self.intercept_ * (data.intercept != "none")])
+        jobs = solve_in_blocks(data, problem, Request(self.tol, budget, self._seed()), planes)
+        results = [(job.best, _certificate(problem, job.best, job.dual)) for job in jobs]
+        labels_at = partial(labels_among, [(job.dual, job.dual_labels) for job in jobs])
+        self._keep_results(data.outline.classes, results, labels_at)
+
+    def _keep_results(
+        self, classes: np.ndarray, results: list[tuple[Solution, Certificate]], labels_at: LabelsAt
+    ) -> None:
         solutions, parts = zip(*results, strict=True)
-        self._keep(training, np.vstack([found.plane for found in solutions]), combine(parts))
+        planes = np.vstack([found.plane for found in solutions])
+        self._keep(classes, planes, combine(parts), labels_at)
         self.n_iter_ = max(1, *(found.steps for found in solutions))
 
-    def _can_start_warm(self, problem: Problem, training: TrainingSet, matrix: Matrix) -> bool:
+    def _needs_all_rows(self) -> str | None:
+        """An infinite C, which a hard margin has too, rests on exact tests of all the rows."""
+        if not hasattr(self, "C"):
+            return super()._needs_all_rows()
+        if self.l1_ratio and self._loss() != "hinge":
+            return f"l1_ratio={self.l1_ratio:g} with the {self._loss().replace('_', ' ')} loss"
+        return "C=inf" if math.isinf(self.C) else None
+
+    def _block_set(
+        self, X: Any, y: Any, sample_weight: Any, workers: Workers, intercept: Intercept = "free"
+    ) -> BlockSet | None:
+        """Only the survey of the blocks tells whether there are classes enough to be joint."""
+        data = super()._block_set(X, y, sample_weight, workers, intercept)
+        if data is None or self._problem(data.outline).multi_class != "joint":
+            return data
+        if not isinstance(X, np.memmap):
+            refuse_blocks('multi_class="joint", unlike multi_class="ovr",')
+        return None
+
+    def _can_start_warm(self, problem: Problem, training: TrainingSet) -> bool:
         return (
             self.__sklearn_is_fitted__()
             and self._scheme == problem.multi_class
             and np.array_equal(self.classes_, training.classes)
-            and self.coef_.shape[1] + 1 == matrix.width
+            and self.coef_.shape[1] == training.X.shape[1]
         )
 
     def _start(
@@ -114,7 +168,7 @@ class CertifiedClassifier(LinearClassifier):
         planes = np.column_stack([self.coef_, self.intercept_ * objective.matrix.constant])
         plane = planes if problem.multi_class == "joint" else planes[position]
         last, lines = self.certificate_.parts[position], plane.shape[:-1]
-        dual = last.dual and restored(last.dual, rows, lines)
+        dual = restored(last.dual, rows, lines) if last.dual else None
         if dual is None or math.inf in (problem.C, last.problem.C):
             pull = np.zeros((*lines, rows.size))
         else:
@@ -133,8 +187,12 @@ class CertifiedClassifier(LinearClassifier):
             )
 
 
-def _check_caps(problem: Problem, training: TrainingSet) -> None:
-    least, most = float(training.weights.min()), float(training.weights.max())
+def _certificate(problem: Problem, found: Solution, dual: DualPoint) -> Certificate:
+    figures = found.objective, found.lower_bound, found.gap, found.status, found.solver
+    return Certificate(problem, *figures, dual=dual)
+
+
+def _check_caps(problem: Problem, least: float, most: float) -> None:
     if math.inf > problem.C and not 1e-300 < problem.C * least <= problem.C * most < 1e300:
         raise ValueError(
             f"C times a row's weight must lie between 1e-300 and 1e300, but C is {problem.C:g} "

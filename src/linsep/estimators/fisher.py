@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from linsep.blocks.lazy import lazy_on_dask
 from linsep.estimators.base import LinearClassifier, plane_scores
 from linsep.estimators.multiclass import solve_splits
 from linsep.estimators.parameters import NONE, NOT_NEGATIVE, POSITIVE, Rule, one_of
@@ -16,10 +17,10 @@ from linsep.inputs.features import check_features_for
 from linsep.inputs.schemes import Scheme, Split, splits
 from linsep.inputs.training_set import TrainingSet
 from linsep.inputs.two_class import TwoClassRows
-from linsep.matrix.storage import as_matrix
+from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
-from linsep.runtime.workers import Workers, start_workers
+from linsep.runtime.workers import start_workers
 from linsep.solvers.classical.fisher import Discriminant, joint_discriminant, two_class_discriminant
 from linsep.solvers.classical.normal_equations import Ridge
 
@@ -91,9 +92,9 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
         with start_workers(self.n_threads) as workers:
-            training = self._training_set(X, y, sample_weight, workers)
+            training, matrix = self._rows_with_moments(X, y, sample_weight, workers)
             shifts = self._log_odds_shifts(training)
-            parts = self._solve(training, workers)
+            parts = self._solve(training, matrix)
         planes = np.concatenate([part.planes for part in parts])
         planes[:, -1] += shifts
         self._keep_planes(training.classes, planes, self.multi_class)
@@ -112,6 +113,7 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
             )
         return self
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Floats:
         """X times `direction_`: one column for two classes, and up to k - 1 for k."""
         check_is_fitted(self)
@@ -125,9 +127,11 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
     def _is_joint(self, training: TrainingSet) -> bool:
         return self.multi_class == "joint" and training.classes.size > 2
 
-    def _solve(self, training: TrainingSet, workers: Workers) -> list[Discriminant]:
-        matrix = as_matrix(training.X, "free", workers)
-        budget = Budget.starting_now(None, None, workers.cancelled, self.verbose)
+    def _needs_all_rows(self) -> None:
+        return None
+
+    def _solve(self, training: TrainingSet, matrix: Matrix) -> list[Discriminant]:
+        budget = Budget.starting_now(None, None, matrix.workers.cancelled, self.verbose)
         if self._is_joint(training):
             return [
                 joint_discriminant(matrix, training.labels, training.weights, self.ridge, budget)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from linsep.blocks.recognise import as_source
 from linsep.estimators.base import LinearClassifier
 from linsep.estimators.correcting import LEARNING_RATE, rate_in_words
 from linsep.estimators.multiclass import solve_splits
@@ -14,6 +15,7 @@ from linsep.estimators.parameters import COUNT, NOT_NEGATIVE, Rule, one_of
 from linsep.inputs.schemes import Scheme, splits
 from linsep.inputs.training_set import TrainingSet
 from linsep.inputs.two_class import TwoClassRows
+from linsep.matrix.base import Matrix
 from linsep.matrix.dense import DenseMatrix
 from linsep.matrix.storage import as_matrix
 from linsep.runtime.arrays import Floats
@@ -84,11 +86,17 @@ class LeastSquaresClassifier(LinearClassifier):
         """`targets` gives each row the signed score to aim at, which must be above 0."""
         self._check_parameters()
         with start_workers(self.n_threads) as workers:
-            training = self._training_set(X, y, sample_weight, workers)
-            if targets is not None:
+            if targets is None:
+                training, matrix = self._rows_with_moments(X, y, sample_weight, workers)
+            else:
+                as_source(X, y, needs_all_rows="A target for each row")
+                training = self._training_set(X, y, sample_weight, workers)
+                matrix = as_matrix(training.X, "free", workers)
                 targets = self._checked_targets(targets, len(np.asarray(y)), training)
-            solve = self._solve_directly if self.solver == "direct" else self._descend
-            parts = solve(training, targets, workers)
+            if self.solver == "direct":
+                parts = self._solve_directly(training, matrix, targets)
+            else:
+                parts = self._descend(training, targets, workers)
         planes = np.concatenate([part.planes for part in parts])
         self._keep_planes(training.classes, planes, self.multi_class)
         residuals = np.concatenate([part.residuals for part in parts])
@@ -105,6 +113,9 @@ class LeastSquaresClassifier(LinearClassifier):
             raise ValueError(
                 'learning_rate needs solver="gradient" or "lms"; "direct" has no steps.'
             )
+
+    def _needs_all_rows(self) -> str | None:
+        return None if self.solver == "direct" else f'solver="{self.solver}"'
 
     def _checked_targets(self, targets: Any, n_rows: int, training: TrainingSet) -> Floats:
         if self.targets != "unit":
@@ -131,10 +142,9 @@ class LeastSquaresClassifier(LinearClassifier):
         return self._goals(part.signs, part.weights, own)
 
     def _solve_directly(
-        self, training: TrainingSet, targets: Floats | None, workers: Workers
+        self, training: TrainingSet, matrix: Matrix, targets: Floats | None
     ) -> list[Regression]:
-        matrix = as_matrix(training.X, "free", workers)
-        budget = Budget.starting_now(None, None, workers.cancelled, self.verbose)
+        budget = Budget.starting_now(None, None, matrix.workers.cancelled, self.verbose)
 
         def solve(part: TwoClassRows, budget: Budget) -> Regression:
             goals = self._goals_of(part, targets)[None]

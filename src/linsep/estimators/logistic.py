@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.utils.metaestimators import available_if
 
+from linsep.blocks.lazy import lazy_on_dask
 from linsep.certificates.errors import SeparationError
 from linsep.certificates.separation.result import _some
 from linsep.certificates.unpenalised import UnpenalisedObjective
@@ -80,11 +81,13 @@ class LogisticRegression(PenalisedClassifier):
         self.verbose = verbose
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """A column for each class. One-vs-rest scales its sigmoids to sum to 1."""
         return np.exp(self.predict_log_proba(X))
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`, accurate also where that underflows."""
         scores = self._plane_scores(X)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from linsep.blocks.lazy import lazy_on_dask
 from linsep.estimators.base import LinearClassifier, plane_scores
 from linsep.estimators.parameters import COUNT, NOT_NEGATIVE, Rule, one_of
 from linsep.geometry import Hyperplane
@@ -12,7 +13,6 @@ from linsep.inputs.features import check_features_for
 from linsep.inputs.schemes import Scheme, Split, rank_classes, splits, winners
 from linsep.inputs.training_set import TrainingSet
 from linsep.matrix.base import Matrix
-from linsep.matrix.storage import as_matrix
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
 from linsep.runtime.workers import start_workers
@@ -64,13 +64,13 @@ class NearestMean(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
         with start_workers(self.n_threads) as workers:
-            training = self._training_set(X, y, sample_weight, workers)
-            matrix = as_matrix(training.X, "free", workers)
+            training, matrix = self._rows_with_moments(X, y, sample_weight, workers, False)
             budget = Budget.starting_now(None, None, workers.cancelled, self.verbose)
             fit = self._fit_means if self.prototypes == 1 else self._fit_prototypes
             self.means_ = matrix.centre + fit(training, matrix, budget)
         return self
 
+    @lazy_on_dask
     def predict_or_reject(self, X: Any, distance: float = 0) -> np.ma.MaskedArray:
         """Predictions, masked within `distance` of the plane midway between two means.
 
@@ -105,6 +105,9 @@ class NearestMean(LinearClassifier):
             raise ValueError(
                 'Several prototypes compete all at once, so they need multi_class="joint".'
             )
+
+    def _needs_all_rows(self) -> str | None:
+        return f"prototypes={self.prototypes}" if self.prototypes > 1 else None
 
     def _fit_means(self, training: TrainingSet, matrix: Matrix, budget: Budget) -> Floats:
         budget.report("summing the classes")

@@ -7,8 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from linsep.certificates.certificate import Certificate
 from linsep.certificates.duals import dual_coefficients, support
-from linsep.estimators.certified import CertifiedClassifier
-from linsep.inputs.training_set import TrainingSet
+from linsep.estimators.certified import CertifiedClassifier, LabelsAt
 from linsep.runtime.arrays import Floats
 
 
@@ -22,9 +21,10 @@ class SupportVectorClassifier(CertifiedClassifier):
         check_is_fitted(self)
         return dual_coefficients(self.certificate_, self._support_labels)
 
-    def _keep(self, training: TrainingSet, planes: Floats, certificate: Certificate) -> None:
-        super()._keep(training, planes, certificate)
+    def _keep(
+        self, classes: np.ndarray, planes: Floats, certificate: Certificate, labels_at: LabelsAt
+    ) -> None:
+        super()._keep(classes, planes, certificate, labels_at)
         self.support_ = support(certificate)
-        rows = self.support_ if training.kept is None else training.kept.searchsorted(self.support_)
-        self._support_labels = training.labels[rows].astype(np.min_scalar_type(self.classes_.size))
-        vars(self).pop("dual_coef_", None)
+        self._support_labels = labels_at(self.support_).astype(np.min_scalar_type(classes.size))
+        self.__dict__.pop("dual_coef_", None)

@@ -1,6 +1,7 @@
 """Check X, and bring it to one of the storages that the kernels read."""
 
-from typing import Any
+import sys
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,6 +23,7 @@ _ACCEPTED = {
 
 def check_features(X: Any, workers: Workers = SERIAL) -> Features:
     """A finite float array or canonical CSR array. X is never changed, and seldom copied."""
+    _refuse_dask(X, "This function")
     return _finite(check_array(X, input_name="X", **_ACCEPTED), workers)
 
 
@@ -29,7 +31,35 @@ def check_features_for(
     model: BaseEstimator, X: Any, *, fitting: bool, workers: Workers = SERIAL
 ) -> Features:
     """The same, recording the width and column names in `model`, or checking them against it."""
+    _refuse_dask(X, type(model).__name__)
     return _finite(validate_data(model, X, reset=fitting, **_ACCEPTED), workers)
+
+
+def check_block(X: Any, finite: bool) -> Features:
+    """The same for one block of X, which may be empty. Its values need checking only once."""
+    if not X.shape[0]:
+        return np.zeros(X.shape)
+    if type(X) not in (np.ndarray, np.memmap) or X.dtype not in (np.float64, np.float32):
+        X = check_array(X, input_name="X", **_ACCEPTED)
+    return _finite(X, SERIAL) if finite or sp.issparse(X) else np.asarray(X)
+
+
+def is_dask(values: Any) -> bool:
+    """Nobody can hold a Dask collection before Dask is imported, so it is not imported here."""
+    return "dask.base" in sys.modules and sys.modules["dask.base"].is_dask_collection(values)
+
+
+def refuse_blocks(what: str) -> NoReturn:
+    raise ValueError(
+        f"{what} needs all the rows at once, so it cannot work on data in blocks. "
+        "Choose otherwise, or load the data into memory."
+    )
+
+
+def _refuse_dask(X: Any, what: str) -> None:
+    """scikit-learn would load all of it without a word."""
+    if is_dask(X):
+        refuse_blocks(what)
 
 
 def _finite(X: Any, workers: Workers) -> Features:

@@ -24,6 +24,9 @@ class TrainingSet:
     def user_rows(self, rows: Ints) -> Ints:
         return rows if self.kept is None else self.kept[rows]
 
+    def labels_at(self, user_rows: Ints) -> Ints:
+        return self.labels[user_rows if self.kept is None else self.kept.searchsorted(user_rows)]
+
 
 def training_set(
     X: Features,
@@ -34,11 +37,11 @@ def training_set(
 ) -> TrainingSet:
     """X is already checked. `classes` names classes to keep even if they have no rows."""
     y = check_labels(y, X.shape[0])
-    known = _sorted_classes(y if classes is None else np.asarray(classes))
+    known = sorted_classes(y if classes is None else np.asarray(classes))
     if classes is not None and not np.isin(y, known).all():
         stray = y[~np.isin(y, known)].tolist()[0]
         raise ValueError(f"y holds the label {stray!r}, which is not in {known.tolist()}.")
-    labels = (y == known[1]).astype(np.intp) if known.size == 2 else np.searchsorted(known, y)
+    labels = label_positions(y, known)
     weights = check_weights(sample_weight, y.size)
     class_weights = _class_weights(class_weight, known, labels, weights)
     if class_weight is not None:
@@ -90,8 +93,14 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
-def _sorted_classes(y: np.ndarray) -> np.ndarray:
+def label_positions(y: np.ndarray, classes: np.ndarray) -> Ints:
+    return (y == classes[1]).astype(np.intp) if classes.size == 2 else np.searchsorted(classes, y)
+
+
+def sorted_classes(y: np.ndarray) -> np.ndarray:
     try:
+        if y.dtype == object:  # Hashing text is many times quicker than sorting it.
+            y = np.fromiter(set(y.flat), object)
         classes = _few_whole_numbers(y) if y.dtype.kind in "biu" else np.unique(y)
     except TypeError:
         raise ValueError(

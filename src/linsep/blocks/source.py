@@ -1,0 +1,106 @@
+"""Where blocks come from. All that a source does is run a function on each block, in order."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from linsep.runtime.workers import Workers
+
+Result = TypeVar("Result")
+
+# Bytes for the rows that a fit gathers and the solver's copies of them, unless the user says.
+DEFAULT_MEMORY = 1 << 30
+# A slice of a memory map holds this many entries, 16 MB of doubles.
+SLICE_ENTRIES = 1 << 21
+
+
+class Piece(NamedTuple):
+    """A block as its source holds it, unchecked."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+@dataclass
+class Traffic:
+    """Passes over the rows so far, and the bytes of the arrays that they returned."""
+
+    passes: int = 0
+    returned: int = 0
+
+
+class Source(ABC):
+    """`template` has X's columns and no rows. `memory` is for what is gathered from the blocks."""
+
+    def __init__(self, n_blocks: int, template: Any, memory: int = DEFAULT_MEMORY) -> None:
+        self.n_blocks, self.template, self.memory = n_blocks, template, memory
+        self.traffic = Traffic()
+
+    def map(
+        self, task_for: Callable[[int], Callable[[Any], Result]], workers: Workers
+    ) -> Iterator[Result]:
+        """One pass. A task keeps no state, so running it again, or elsewhere, changes nothing."""
+        self.traffic.passes += 1
+        for result in self._map(task_for, workers):
+            self.traffic.returned += _size(result)
+            yield result
+
+    def name(self, block: int) -> str:
+        return f"block {block} (counted from 0)"
+
+    def expect_passes(self, n_bytes: int) -> None:  # noqa: B027
+        """A hint that several passes follow, over blocks of this size in all."""
+
+    @abstractmethod
+    def _map(
+        self, task_for: Callable[[int], Callable[[Any], Result]], workers: Workers
+    ) -> Iterator[Result]: ...
+
+
+class LocalSource(Source):
+    """Blocks that `read` loads in this process, at most `at_once` at a time."""
+
+    def __init__(
+        self,
+        read: Callable[[int], Any],
+        n_blocks: int,
+        template: Any,
+        memory: int = DEFAULT_MEMORY,
+        at_once: int | None = None,
+    ) -> None:
+        super().__init__(n_blocks, template, memory)
+        self._read, self._at_once = read, at_once
+
+    def _map(
+        self, task_for: Callable[[int], Callable[[Any], Result]], workers: Workers
+    ) -> Iterator[Result]:
+        step = self._at_once or 4 * workers.n_threads
+        for start in range(0, self.n_blocks, step):
+            batch = range(start, min(start + step, self.n_blocks))
+            yield from workers.map(lambda block: task_for(block)(self._read(block)), batch)
+
+
+class Slices(LocalSource):
+    """Runs of the rows of an array, such as a memory map. y and the weights have one a row."""
+
+    def __init__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> None:
+        self._step = SLICE_ENTRIES // X.shape[1] + 1
+
+        def read(block: int) -> Piece:
+            rows = slice(block * self._step, (block + 1) * self._step)
+            return Piece(X[rows], y[rows], None if weights is None else weights[rows])
+
+        super().__init__(read, -(-len(X) // self._step), X[:0])
+
+    def name(self, block: int) -> str:
+        return f"the block that starts at row {block * self._step}"
+
+
+def _size(result: Any) -> int:
+    if isinstance(result, tuple | list):
+        return sum(map(_size, result))
+    return len(result) if isinstance(result, bytearray) else getattr(result, "nbytes", 8)

@@ -1,0 +1,135 @@
+"""What a pass does for the hinge: gather the rows in doubt, and sum the others into groups.
+
+A group is the rows of one class that lie on the same side of the margin of each of a few planes.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from linsep.blocks.gather import Rows, rows_of
+from linsep.blocks.training import Block
+from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.in_blocks import BlockProblem
+from linsep.matrix.base import BLOCK
+from linsep.runtime.arrays import Floats, Ints
+
+# The objective is measured at these shares of the way from the best plane to the latest.
+LENGTHS = np.array([0, 1 / 16, 1 / 4, 1 / 2, 1])
+# Rows are in the way if they would cross the margin within this many times that step.
+BEYOND = 1.5
+# A group with this share of a block's rows is summed in place. Smaller ones are copied out.
+LARGE_SHARE = 0.05
+
+
+class Groups(NamedTuple):
+    keys: Ints
+    sums: Floats  # Σ c z, and then Σ c, for each.
+
+
+class Found(NamedTuple):
+    rows: list[Rows]
+    groups: list[Groups]
+    losses: Floats  # At each of `LENGTHS`.
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """`planes` starts with the best so far and ends with the latest.
+
+    A row is in doubt if its `distances` are below either of the `limits`. `doubts` says for each
+    column how far its weight may yet move, so that the rows of a rare category are taken early.
+    """
+
+    planes: Floats
+    doubts: Floats
+    limits: tuple[float, float] = (0.0, 0.0)
+
+    def shortfalls(self, objective: BinaryObjective) -> list[Floats]:
+        """1 - y f, for each plane."""
+        return [1 - objective.signs * objective.matrix.times(theta) for theta in self.planes]
+
+    def distances(self, objective: BinaryObjective, shortfalls: list[Floats]) -> list[Floats]:
+        """From the best plane's margin, and along the step to the latest plane, if there is one."""
+        best, latest = shortfalls[0], shortfalls[-1]
+        near = np.square(best) / objective.matrix.squares_times(self.doubts)
+        if len(shortfalls) == 1:
+            return [near]
+        way = best / (best - latest)
+        return [near, np.where((way >= 0) & (way < BEYOND), way, np.inf)]
+
+
+def sift(problem: BlockProblem, sieve: Sieve, block: Block, taken: Ints) -> Found | None:
+    """`taken` are the places of the rows that were gathered before."""
+    if (own := problem.on(block)) is None:
+        return None
+    objective, places = own
+    shortfalls = sieve.shortfalls(objective)
+    pairs = zip(sieve.distances(objective, shortfalls), sieve.limits, strict=False)
+    in_doubt = np.any([distance < limit for distance, limit in pairs], axis=0)
+    earlier = places.searchsorted(taken)
+    in_doubt[earlier] = False
+    new = np.flatnonzero(in_doubt)
+    caps = objective.caps.copy()
+    caps[earlier] = caps[new] = 0
+    groups = _summed(objective, _keys(objective, shortfalls), caps)
+    pair_rows = problem.split.rows(block.training.labels)
+    rows = rows_of(block, new if pair_rows is None else pair_rows[new])
+    return Found([rows], [groups], _losses(objective.caps, shortfalls))
+
+
+def merged(parts: list[Groups]) -> Groups:
+    keys, inverse = np.unique(np.concatenate([part.keys for part in parts]), return_inverse=True)
+    sums = np.zeros((keys.size, parts[0].sums.shape[1]))
+    np.add.at(sums, inverse, np.concatenate([part.sums for part in parts]))
+    return Groups(keys, sums)
+
+
+def signs_of(keys: Ints) -> Floats:
+    return 2.0 * (keys & 1) - 1
+
+
+def spread_multipliers(
+    sieve: Sieve,
+    shares: Floats,
+    taken: Ints,
+    taken_shares: Floats,
+    objective: BinaryObjective,
+    places: Ints,
+) -> Floats:
+    """Each row of a group has the share α/c that the group has, and so pulls as it does."""
+    own = shares[_keys(objective, sieve.shortfalls(objective))]
+    own[places.searchsorted(taken)] = taken_shares
+    return own * objective.caps
+
+
+def _keys(objective: BinaryObjective, shortfalls: list[Floats]) -> Ints:
+    """The lowest bit is the class, and each of the others a plane's side."""
+    keys = objective.labels.astype(np.uint16)
+    for bit, shortfall in enumerate(shortfalls, start=1):
+        keys += (shortfall > 0) * np.uint16(1 << bit)
+    return keys
+
+
+def _summed(objective: BinaryObjective, keys: Ints, caps: Floats) -> Groups:
+    matrix, masses = objective.matrix, np.bincount(keys, caps)
+    present, is_large = np.flatnonzero(masses), masses > LARGE_SHARE * masses.sum()
+    sums = np.zeros((masses.size, matrix.width))
+    for key in np.flatnonzero(is_large):
+        sums[key] = matrix.transpose_times(caps * (keys == key))
+    others, step = np.flatnonzero(~is_large[keys]), BLOCK // matrix.width + 1
+    for rows in np.split(others, range(step, others.size, step)):
+        shape = masses.size, rows.size
+        members = sp.csc_array((caps[rows], keys[rows], np.arange(rows.size + 1)), shape=shape)
+        sums += members @ matrix.to_array(rows)
+    return Groups(present, np.column_stack([sums[present], masses[present]]))
+
+
+def _losses(caps: Floats, shortfalls: list[Floats]) -> Floats:
+    best, latest = shortfalls[0], shortfalls[-1]
+    if len(shortfalls) == 1:
+        return np.full(LENGTHS.size, caps @ np.maximum(best, 0))
+    step = latest - best
+    return np.array([caps @ np.maximum(best + length * step, 0) for length in LENGTHS])

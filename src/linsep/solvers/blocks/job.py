@@ -1,0 +1,99 @@
+"""One two-class problem on blocks: what its solver is given, and the judge of what it finds."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linsep.blocks.passes import Pass, Steps
+from linsep.blocks.training import Block
+from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.certificate import DualPoint
+from linsep.certificates.in_blocks import BlockProblem, Parts, parts_of
+from linsep.runtime.arrays import Floats, Ints
+from linsep.solvers.driver import Solution
+from linsep.solvers.planes import user_plane
+from linsep.solvers.request import Request
+
+# A dual point is a rule that gives a block's α, from its objective and its rows' places.
+Multipliers = Callable[[BinaryObjective, Ints], Floats]
+
+
+class _Judgement(NamedTuple):
+    """The dual point comes as bytes, which grow in place. Joining arrays would hold it twice."""
+
+    parts: Parts
+    rows: bytearray
+    values: bytearray
+    labels: bytearray
+
+
+@dataclass
+class Job:
+    """`best` holds the best plane and both bounds, and `dual` the point behind the lower one."""
+
+    problem: BlockProblem
+    request: Request
+    sample: BinaryObjective
+    sample_places: Ints
+    stands_for: Floats  # How many rows each of the sample's does.
+    room: int  # How many rows may be gathered.
+    row_type: type[np.integer[Any]]
+    label_type: np.dtype[Any]
+    best: Solution = field(init=False)
+    dual: DualPoint = field(init=False)
+    dual_labels: Ints = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.best = Solution(np.zeros(self.sample.plane_shape), np.zeros(0))
+        self.dual = DualPoint(np.zeros(0, self.row_type), np.zeros(0))
+        self.dual_labels = np.zeros(0, self.label_type)
+
+    @property
+    def n_rows(self) -> float:
+        return float(self.stands_for.sum())
+
+    def judge(
+        self, theta: Floats, multipliers_in: Callable[[range], Multipliers], solver: str
+    ) -> Steps[bool]:
+        """Prove both bounds in one pass, and keep what improves. Returns whether that is enough."""
+        best, plane = self.best, user_plane(theta, self.sample.matrix)
+        visit = partial(_judged, self.problem, plane, (self.row_type, self.label_type))
+        found = yield Pass(visit, lambda rows: (multipliers_in(rows),))
+        upper, lower = self.problem.bounds(plane, found.parts)
+        if upper < best.objective:
+            best.plane, best.objective, best.solver = plane, upper, solver
+        if lower > best.lower_bound:
+            best.lower_bound = lower
+            rows = np.frombuffer(found.rows, self.row_type)
+            self.dual = DualPoint(rows, np.frombuffer(found.values))
+            self.dual_labels = np.frombuffer(found.labels, self.label_type)
+        self.request.budget.report(f"proved gap {best.gap:.1e}")
+        return best.gap <= self.request.tol
+
+    def width_holding(self, distances: Floats, n_rows: float) -> float:
+        """About `n_rows` of all the rows lie strictly below this, going by the sample's values."""
+        order = np.argsort(distances)
+        rank = np.cumsum(self.stands_for[order]).searchsorted(n_rows)
+        return float(distances[order[rank]]) if rank < order.size else math.inf
+
+
+def _judged(
+    problem: BlockProblem,
+    plane: Floats,
+    types: tuple[Any, Any],
+    block: Block,
+    multipliers: Multipliers,
+) -> _Judgement | None:
+    if (own := problem.on(block)) is None:
+        return None
+    objective, places = own
+    alpha = multipliers(objective, places)
+    used, labels = np.flatnonzero(alpha != 0), block.training.labels
+    if (rows := problem.split.rows(labels)) is not None:
+        labels = labels[rows]
+    arrays = places[used].astype(types[0]), alpha[used], labels[used].astype(types[1])
+    return _Judgement(parts_of(objective, plane, alpha), *(bytearray(one.data) for one in arrays))

@@ -1,0 +1,113 @@
+"""A smooth loss on blocks: Newton's method, with one pass for each step. No row is gathered.
+
+The dual point is the pull before the last step plus that step's linear correction, as in memory.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from linsep.blocks.passes import Pass, Steps
+from linsep.blocks.training import Block
+from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.in_blocks import BlockProblem
+from linsep.runtime.arrays import Floats, Ints
+from linsep.solvers.blocks.job import Job
+from linsep.solvers.newton.method import LEAST_CURVATURE
+from linsep.solvers.newton.terms import Local, loss_term
+from linsep.solvers.systems.cholesky import damped_factor
+
+SOLVER = "newton on blocks"
+MOST_PASSES = 200
+# Proofs that may fail to halve the gap before rounding is taken to be the cause.
+PATIENCE = 4
+# A step that overshoots must still gain this share of what its first slope promised.
+ENOUGH_GAIN = 1e-4
+# If it does not, it is cut to between these shares of its length.
+SHORTEST, LONGEST = 0.02, 0.5
+
+
+class Quadratic(NamedTuple):
+    """Of the loss at some θ: its value, minus its gradient, and its Hessian."""
+
+    value: float
+    force: Floats
+    gram: Floats
+
+
+def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
+    """Returns whether it ran out of passes."""
+    budget, idle, gap = job.request.budget, 0, 1.0
+    here = yield from _model(job, theta)
+    length = 1.0
+    step = newton_step(job, here)
+    for _ in range(MOST_PASSES):
+        decrement = float(here.force @ step)
+        budget.report(f"gap about {min(decrement / here.value, 1):.0e}")
+        is_last = not (budget.spend() and 0 < decrement < math.inf)
+        if is_last or (length == 1 and decrement <= job.request.tol * here.value):
+            if (yield from _judge(job, theta, step)) or is_last:
+                return False
+            idle, gap = (0, job.best.gap) if job.best.gap < gap / 2 else (idle + 1, gap)
+            if idle >= PATIENCE and decrement <= job.request.tol**2 * here.value:
+                return False
+        there = yield from _model(job, theta + length * step)
+        slope = -float(there.force @ step)
+        if slope <= 0 or there.value <= here.value - ENOUGH_GAIN * length * decrement:
+            theta, here, length = theta + length * step, there, 1.0
+            step = newton_step(job, here)
+        elif length * decrement <= np.spacing(here.value):
+            yield from _judge(job, theta, step)
+            return False
+        else:  # To where the slope would be 0, if it rose evenly.
+            length *= min(LONGEST, max(SHORTEST, decrement / (decrement + slope)))
+    yield from _judge(job, theta, step)
+    return True
+
+
+def penalised(job: Job, loss: Quadratic, theta: Floats) -> Quadratic:
+    """With the squared part of the penalty added."""
+    ridge = np.full(theta.size, job.sample.penalty.ridge)
+    ridge[-1] *= not job.sample.penalty.free_intercept
+    value = loss.value + float(ridge @ np.square(theta)) / 2
+    return Quadratic(value, loss.force - ridge * theta, loss.gram + np.diag(ridge))
+
+
+def newton_step(job: Job, model: Quadratic) -> Floats:
+    """A free intercept has no curvature of its own, so it is lent a little."""
+    diagonal = np.zeros(model.force.size)
+    diagonal[-1] = 0 if model.gram[-1, -1] else LEAST_CURVATURE**0.5 * job.sample.caps.sum()
+    factor, _ = damped_factor(model.gram, diagonal, model.gram.diagonal())
+    return dpotrs(factor, model.force, lower=True)[0]
+
+
+def _model(job: Job, theta: Floats) -> Steps[Quadratic]:
+    return penalised(job, (yield Pass(partial(_quadratic, job.problem, theta))), theta)
+
+
+def _judge(job: Job, theta: Floats, step: Floats) -> Steps[bool]:
+    step = np.nan_to_num(step, posinf=0, neginf=0)
+    return job.judge(theta + step, lambda _: partial(_corrected, theta, step), SOLVER)
+
+
+def _local(objective: BinaryObjective, scores: Floats) -> Local:
+    return loss_term(objective, np.zeros(0), 1).at(scores)
+
+
+def _quadratic(problem: BlockProblem, theta: Floats, block: Block) -> Quadratic | None:
+    if (own := problem.on(block)) is None:
+        return None
+    objective, matrix = own[0], own[0].matrix
+    scores = matrix.times(theta)
+    pull, curvature = _local(objective, scores)
+    value = float(objective.caps @ objective.loss.value(scores * objective.signs))
+    return Quadratic(value, matrix.transpose_times(pull), matrix.gram(curvature))
+
+
+def _corrected(theta: Floats, step: Floats, objective: BinaryObjective, places: Ints) -> Floats:
+    pull, curvature = _local(objective, objective.matrix.times(theta))
+    alpha = (pull - curvature * objective.matrix.times(step)) * objective.signs
+    return np.clip(alpha, 0, objective.caps if objective.loss.capped else None)

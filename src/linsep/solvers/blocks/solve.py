@@ -1,0 +1,104 @@
+"""From rows in blocks to a certified plane for each two-class problem."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from linsep.blocks.gather import Sample, room, sample
+from linsep.blocks.passes import Steps
+from linsep.blocks.training import MOST_TOGETHER, BlockSet
+from linsep.certificates.binary import BinaryObjective, centred
+from linsep.certificates.certificate import Problem
+from linsep.certificates.in_blocks import BlockProblem
+from linsep.certificates.losses import HINGE
+from linsep.inputs.schemes import Split, splits
+from linsep.runtime.arrays import Floats, Ints
+from linsep.solvers.blocks.hinge import solve_hinge
+from linsep.solvers.blocks.job import Job
+from linsep.solvers.blocks.smooth import solve_smooth
+from linsep.solvers.driver import certify, concluded
+from linsep.solvers.request import Request
+from linsep.solvers.select import candidates
+
+# A sample has this many times √(n d) rows, and at least so many, and so many for each column.
+SAMPLE_SIZE = 2
+LEAST_SAMPLE = 5000
+SAMPLE_ROWS_A_COLUMN = 40
+# With room for fewer rows than this for each column, the rows on the margin alone may not fit.
+LEAST_ROWS_A_COLUMN = 4
+# The sample's optimum is about d/m of its objective away from the true one, so it is solved to a
+# fraction of that. A warm start within a few times that is as good, and likely better.
+SAMPLE_TOL, WARM_TOL = 0.1, 4
+
+
+def sample_size(data: BlockSet) -> int:
+    """Data with no more rows than this is best gathered whole."""
+    n_rows, width = data.counts.sum(), data.width
+    if room(data) < min(n_rows, LEAST_ROWS_A_COLUMN * width):
+        raise ValueError(
+            f"A fit in blocks on {width - 1:,} columns must gather {LEAST_ROWS_A_COLUMN} rows for "
+            f"each, but the {data.source.memory / 1e6:,.0f} MB allowed for that hold "
+            f"{room(data):,} rows. Use fewer columns, or load the data into memory."
+        )
+    least = max(LEAST_SAMPLE, SAMPLE_ROWS_A_COLUMN * width, 100 * data.counts.size)
+    return min(max(int(SAMPLE_SIZE * math.sqrt(n_rows * width)), least), room(data))
+
+
+def solve_in_blocks(
+    data: BlockSet, problem: Problem, request: Request, warm_planes: Floats | None
+) -> list[Job]:
+    """A finished job for each row of `coef_`. They share the sample, and each pass."""
+    drawn = sample(data, sample_size(data), request.seed)
+    order = splits(data.counts.size, problem.multi_class)
+    starts: Sequence[Floats | None] = [None] * len(order) if warm_planes is None else [*warm_planes]
+
+    def solve(split: Split, warm_plane: Floats | None) -> Steps[Job]:
+        title = split.title(data.outline.classes) if len(order) > 1 else ""
+        own = replace(request, budget=request.budget.share(title))
+        job = _job(data, BlockProblem(problem, split), own, drawn, min(len(order), MOST_TOGETHER))
+        return (yield from _solved(job, warm_plane))
+
+    # A solver may overflow on the way. Such a plane gets no bound, and so is passed over.
+    with np.errstate(all="ignore"):
+        return data.run(list(map(solve, order, starts)))
+
+
+def _job(
+    data: BlockSet, problem: BlockProblem, request: Request, drawn: Sample, sharing: int
+) -> Job:
+    own, rows = problem.on(drawn.block), problem.split.rows(drawn.block.training.labels)
+    assert own is not None
+    stands_for = drawn.stands_for if rows is None else drawn.stands_for[rows]
+    row_type = np.int32 if data.n_rows <= np.iinfo(np.int32).max else np.int64
+    share = max(room(data) // sharing, LEAST_ROWS_A_COLUMN * data.width)
+    return Job(
+        problem, request, *own, stands_for, share, row_type, np.min_scalar_type(data.counts.size)
+    )
+
+
+def _solved(job: Job, warm_plane: Floats | None) -> Steps[Job]:
+    solver = solve_hinge if job.sample.loss is HINGE else solve_smooth
+    ran_out = yield from solver(job, _start(job, warm_plane))
+    origin = np.zeros(job.sample.plane_shape)
+    if job.best.gap > job.request.tol and job.best.objective > job.sample.upper_bound(origin):
+        yield from job.judge(origin, lambda _: _no_multipliers, "none")
+    if ran_out:
+        job.best.status = "budget"
+    concluded(job.best, job.request)
+    return job
+
+
+def _start(job: Job, warm_plane: Floats | None) -> Floats:
+    objective = job.sample
+    noise = min(objective.matrix.width / objective.matrix.n_rows, 0.1)
+    rough = replace(job.request, tol=SAMPLE_TOL * noise)
+    found = certify(objective, candidates(objective, rough), rough)
+    limit = found.objective * (1 + WARM_TOL * noise)
+    is_warm = warm_plane is not None and objective.upper_bound(warm_plane) <= limit
+    return centred(warm_plane if is_warm else found.plane, objective.matrix)  # type: ignore[arg-type]
+
+
+def _no_multipliers(objective: BinaryObjective, places: Ints) -> Floats:
+    return np.zeros(places.size)

@@ -1,0 +1,61 @@
+"""Data sets for the tests of blocks, and ways to cut them."""
+
+import numpy as np
+
+from benchmarks.datasets import overlapping
+from linsep.blocks.source import LocalSource, Piece
+
+N = 20_000
+
+
+def in_blocks(X, y, weights=None, edges=(0, 0.1, 0.1, 0.1001, 0.55, 0.9, 1, 1), **options):
+    """By default the blocks are uneven, and some are empty."""
+    cuts = np.rint(np.multiply(edges, X.shape[0])).astype(int)
+
+    def read(block):
+        rows = slice(cuts[block], cuts[block + 1])
+        return Piece(X[rows], y[rows], None if weights is None else weights[rows])
+
+    return LocalSource(read, len(cuts) - 1, X[:0], **options)
+
+
+def sorted_by_class(X, y):
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+def three_classes(n_rows=N):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n_rows, 4))
+    scores = X @ rng.normal(size=(4, 3)) + rng.normal(size=(n_rows, 3))
+    return X, np.array(["a", "b", "c"], dtype=object)[scores.argmax(axis=1)]
+
+
+def hard_case(name):
+    rng = np.random.default_rng(2)
+    X, y = overlapping(N, 6)
+    if name == "sorted by class":
+        return sorted_by_class(X, y)
+    if name == "offset and unscaled":
+        return X * np.logspace(-3, 3, 6) + 1e5, y
+    if name == "all on the margin":
+        return X, 0.3 * X[:, 0] / X[:, 0].std() + rng.normal(size=N) > 1.2
+    if name == "few distinct rows":
+        return (X > 0).astype(np.float32), y
+    if name == "separable":
+        return X, X @ rng.normal(size=6) > 0.3
+    if name == "rare class":
+        return X, np.isin(np.arange(N), np.argsort(X[:, 0])[:30:3])
+    levels = np.minimum(rng.geometric(0.6, N), 12)
+    return np.column_stack([X, levels[:, None] == np.arange(1, 13)]), y ^ (levels > 6)
+
+
+HARD_CASES = [
+    "sorted by class",
+    "offset and unscaled",
+    "all on the margin",
+    "few distinct rows",
+    "separable",
+    "rare class",
+    "rare categories",
+]
