@@ -50,7 +50,8 @@ def select(shape: Shape) -> list[Solver]:
     if shape.loss is HINGE and shape.l1_ratio == 1:
         return [*sure, newton]
     if shape.sparse and is_wide:
-        return [dual_descent if two_classes and not shape.l1_ratio else newton, *sure]
+        by_rows = not shape.l1_ratio and (two_classes or shape.loss is HINGE)
+        return [dual_descent if by_rows else newton, *sure]
     if shape.loss is not HINGE:
         return [newton_from_sample, *sure]
     return [near_margin if two_classes else newton, *sure]
