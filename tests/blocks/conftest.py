@@ -1,6 +1,8 @@
 import pytest
 from distributed import Client, LocalCluster
 
+from tests.cli.conftest import cli  # noqa: F401  (A fixture.)
+
 
 @pytest.fixture(scope="session")
 def cluster():

@@ -89,7 +89,7 @@ def test_an_output_never_replaces_an_input(cli, flowers, line):
     ("line", "culprit"),
     [
         ("fit absent.csv", "absent.csv"),
-        ("fit .", "directory"),
+        ("separable .", "directory"),
         ("fit flowers.csv -o absent/m.linsep", "absent"),
         ("fit flowers.csv -o .", "folder"),
         ("show absent.linsep", "absent.linsep"),

@@ -53,7 +53,7 @@ class DaskSource(Source):
         self, task_for: Callable[[int], Callable[[Any], Result]], workers: Workers
     ) -> Iterator[Result]:
         tasks = [
-            dask.delayed(_Task(task_for(block), self._join), name="linsep")(*parts)
+            dask.delayed(_Task(task_for(block), self._join))(*parts)
             for block, parts in enumerate(self._parts)
         ]
         if self._client is None:
@@ -62,18 +62,34 @@ class DaskSource(Source):
             return
         futures = self._client.compute(tasks, optimize_graph=False)
         while futures:
-            yield from self._client.gather(futures[:BATCH])
+            try:
+                results = self._client.gather(futures[:BATCH])
+            except ValueError:  # Of several bad blocks, name the first, not the quickest to fail.
+                results = [future.result() for future in futures[:BATCH]]
+            yield from results
             del futures[:BATCH]
 
 
 class _Task:
     """Opaque to Dask, which would otherwise search a task's arguments for its own keys."""
 
+    __name__ = "linsep"  # What Dask's dashboard and logs call it.
+
     def __init__(self, task: Callable[[Any], Any], join: Callable[..., Any]) -> None:
         self.task, self.join = task, join
 
     def __call__(self, *parts: Any) -> Any:
         return self.task(self.join(*parts))
+
+
+def from_loaders(loaders: Sequence[Callable[[], Any]], template: Any, memory: int) -> DaskSource:
+    """Each block is what a function returns on a worker."""
+    parts = [[dask.delayed(_Task(_same, load))()] for load in loaders]
+    return DaskSource(parts, _same, template, memory)
+
+
+def _same(block: Any) -> Any:
+    return block
 
 
 def from_collections(X: Any, y: Any, sample_weight: Any) -> DaskSource:

@@ -24,12 +24,18 @@ def lazy_on_dask(method: Method) -> Method:
         if not is_dask(X):
             return method(model, X, *args, **kwargs)
         check_is_fitted(model)
-        light = copy.copy(model)
-        for name in _EVIDENCE:
-            vars(light).pop(name, None)
+        light = without_evidence(model)
         return _blockwise(light, partial(_call, light, method.__name__, args, kwargs), X)
 
     return cast(Method, dispatch)
+
+
+def without_evidence(model: Any) -> Any:
+    """A copy that predicts the same, and is cheap to send to a worker."""
+    light = copy.copy(model)
+    for name in _EVIDENCE:
+        vars(light).pop(name, None)
+    return light
 
 
 def _call(model: Any, name: str, args: Any, kwargs: Any, X: Any) -> Any:

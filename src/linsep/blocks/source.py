@@ -18,7 +18,7 @@ SLICE_ENTRIES = 1 << 21
 
 
 class Piece(NamedTuple):
-    """A block as its source holds it, unchecked."""
+    """A block as its source holds it, unchecked. A source may give None for one with no rows."""
 
     X: Any
     y: Any
@@ -39,6 +39,7 @@ class Source(ABC):
     def __init__(self, n_blocks: int, template: Any, memory: int = DEFAULT_MEMORY) -> None:
         self.n_blocks, self.template, self.memory = n_blocks, template, memory
         self.traffic = Traffic()
+        self.names = [f"block {block} (counted from 0)" for block in range(n_blocks)]
 
     def map(
         self, task_for: Callable[[int], Callable[[Any], Result]], workers: Workers
@@ -48,9 +49,6 @@ class Source(ABC):
         for result in self._map(task_for, workers):
             self.traffic.returned += _size(result)
             yield result
-
-    def name(self, block: int) -> str:
-        return f"block {block} (counted from 0)"
 
     def expect_passes(self, n_bytes: int) -> None:  # noqa: B027
         """A hint that several passes follow, over blocks of this size in all."""
@@ -88,16 +86,15 @@ class Slices(LocalSource):
     """Runs of the rows of an array, such as a memory map. y and the weights have one a row."""
 
     def __init__(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> None:
-        self._step = SLICE_ENTRIES // X.shape[1] + 1
+        step = SLICE_ENTRIES // X.shape[1] + 1
+        starts = range(0, len(X), step)
 
         def read(block: int) -> Piece:
-            rows = slice(block * self._step, (block + 1) * self._step)
+            rows = slice(starts[block], starts[block] + step)
             return Piece(X[rows], y[rows], None if weights is None else weights[rows])
 
-        super().__init__(read, -(-len(X) // self._step), X[:0])
-
-    def name(self, block: int) -> str:
-        return f"the block that starts at row {block * self._step}"
+        super().__init__(read, len(starts), X[:0])
+        self.names = [f"the block that starts at row {start}" for start in starts]
 
 
 def _size(result: Any) -> int:

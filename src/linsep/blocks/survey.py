@@ -42,7 +42,7 @@ class Survey:
 
 def survey(source: Source, workers: Workers) -> Survey:
     width = source.template.shape[1]
-    found = list(source.map(lambda block: partial(_census, source.name(block), width), workers))
+    found = list(source.map(lambda block: partial(_census, source.names[block], width), workers))
     edges = np.cumsum([0, *(block.n_rows if block else 0 for block in found)])
     if not edges[-1]:
         raise ValueError("X has no rows.")
@@ -61,7 +61,9 @@ def survey(source: Source, workers: Workers) -> Survey:
     )
 
 
-def _census(name: str, width: int, piece: Piece) -> _Census | None:
+def _census(name: str, width: int, piece: Piece | None) -> _Census | None:
+    if piece is None:
+        return None
     try:
         X, y, weights = _checked(piece, width)
         if not y.size:

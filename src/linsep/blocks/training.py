@@ -131,7 +131,7 @@ class BlockSet:
         def task_for(block: int) -> Callable[[Piece], list[Any]]:
             rows = range(self.edges[block], self.edges[block + 1])
             visits = [(one.visit, one.given(rows)) for one in passes]
-            return partial(_visit, self._preparation, self.source.name(block), rows, visits)
+            return partial(_visit, self._preparation, self.source.names[block], rows, visits)
 
         totals = [None] * len(passes)
         for parts in self.source.map(task_for, self.workers) if passes else ():
@@ -144,10 +144,10 @@ def _visit(
     name: str,
     rows: range,
     visits: Iterable[tuple[Callable[..., Any], tuple[Any, ...]]],
-    piece: Piece,
+    piece: Piece | None,
 ) -> list[Any]:
-    if piece.X.shape[0] != len(rows):
+    if (piece.X.shape[0] if piece else 0) != len(rows):
         raise ValueError(f"The data changed between two passes, in {name}.")
-    block = preparation.block(piece, rows.start) if rows else None
+    block = preparation.block(piece, rows.start) if piece and rows else None
     with np.errstate(all="ignore"):  # An overflow shows in the sums, and is dealt with there.
         return [block and visit(block, *given) for visit, given in visits]

@@ -1,4 +1,4 @@
-"""Read the data files that the commands name. Nothing else in the command line opens one."""
+"""Read the data files that the commands name. Each is read whole."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,28 +15,27 @@ from linsep.runtime.arrays import Floats, Ints
 from linsep.store.choices import Choices
 from linsep.tables.labels import check_class_count
 from linsep.tables.libsvm import is_libsvm, parse_libsvm
-from linsep.tables.options import ReadOptions
+from linsep.tables.options import Layout, ReadOptions
 from linsep.tables.read import Table, read_data
 from linsep.tables.source import Source, read_source
 from linsep.tables.words import key
 
 
 def read_training(path: str, reading: Reading, roles: Roles, group: str | None = None) -> Dataset:
-    if roles.label is not None and roles.label in (roles.weight, group):
-        raise ValueError(f"{roles.label!r} is the label, so it cannot be the weight or the group.")
+    check_roles(roles, group)
     source = read_source(path)
     if is_libsvm(source):
         _refuse_table_flags(source, {**vars(reading), **vars(roles), "group": group})
         return _read_sparse(source, Choices())
     table = read_data(
         source,
-        _options(reading, roles.categorical),
+        read_options(reading, roles.categorical),
         label=roles.label,
         drop=roles.drop or (),
         extra=[name for name in (roles.weight, group) if name],
     )
     if roles.label is None:
-        console.note(f"The label is the last column, {table.label!r}. To change that: --label.")
+        note_last_label(source.name, table.label)
     choices = Choices(table.label, roles.weight, group, tuple(roles.drop or ()), table.layout)
     data = _labelled(table, table.X, choices)
     groups = None if group is None else _groups(table, group)
@@ -61,19 +60,17 @@ def read_labelled(
     )
     table = read_data(
         source,
-        _options(reading),
+        read_options(reading),
         label=label,
         extra=[weight] if weight and as_trained else (),
         like=layout,
         classes=expected.classes,
     )
     if label is None:
-        if layout and table.label in layout.kinds:
-            raise ValueError(f"{source.name}: name the column of true classes with --label.")
-        console.note(f"The label is the last column, {table.label!r}. To change that: --label.")
+        note_last_label(source.name, table.label, layout)
     weight = weight if weight and table.has(weight) else None
     choices = replace(expected.choices, label=table.label, weight=weight)
-    return _labelled(table, _columns_for(table.name, table.X, expected), choices)
+    return _labelled(table, columns_for(table.name, table.X, expected), choices)
 
 
 def read_unlabelled(
@@ -84,29 +81,62 @@ def read_unlabelled(
     if is_libsvm(source):
         _check_sparse_suits(source, expected, {**vars(reading), "keep": keep or None})
         return _parse_sparse(source, expected.choices, expected.width, True).X, {}
-    table = read_data(source, _options(reading), label=False, extra=keep, like=expected.layout)
+    table = read_data(source, read_options(reading), label=False, extra=keep, like=expected.layout)
+    note_ignored_label(table.X.columns, expected)
+    return features_to_score(table, expected, keep)
+
+
+def check_roles(roles: Roles, group: str | None) -> None:
+    if roles.label is not None and roles.label in (roles.weight, group):
+        raise ValueError(f"{roles.label!r} is the label, so it cannot be the weight or the group.")
+
+
+def note_last_label(name: str, last: str | None, layout: Layout | None = None) -> None:
+    """`layout` is a model's, none of whose own columns can be the label."""
+    if layout and last in layout.kinds:
+        raise ValueError(f"{name}: name the column of true classes with --label.")
+    console.note(f"The label is the last column, {last!r}. To change that: --label.")
+
+
+def note_ignored_label(columns: list[str], expected: Expected) -> None:
+    if _ends_in_label(columns, expected):
+        console.note(f"Taking the last column, {columns[-1]!r}, for a label, and ignoring it.")
+
+
+def note_unlabelled(name: str, count: int) -> None:
+    if count:
+        console.note(f"{name}: left out {counted(count, 'row')} with no label.")
+
+
+def _ends_in_label(columns: list[str], expected: Expected) -> bool:
+    return expected.layout is None and len(columns) - 1 == expected.width
+
+
+def features_to_score(
+    table: Table, expected: Expected, keep: list[str]
+) -> tuple[Any, dict[str, pl.Series]]:
     X = table.X
-    if expected.layout is None and X.width - 1 == expected.width:
-        console.note(f"Taking the last column, {X.columns[-1]!r}, for a label, and ignoring it.")
+    if _ends_in_label(X.columns, expected):
         X = X.drop(X.columns[-1])
-    return _columns_for(table.name, X, expected), {name: table.text(name) for name in keep}
+    return columns_for(table.name, X, expected), {name: table.text(name) for name in keep}
 
 
-def _options(reading: Reading, categorical: list[str] | None = None) -> ReadOptions:
+def read_options(reading: Reading, categorical: list[str] | None = None) -> ReadOptions:
     lists = {"na": tuple(reading.na or ()), "categorical": tuple(categorical or ())}
     return ReadOptions(**{**vars(reading), **lists})
 
 
 def _labelled(table: Table, X: Any, choices: Choices) -> Dataset:
     assert table.y is not None
-    if table.unlabelled:
-        console.note(f"{table.name}: left out {counted(table.unlabelled, 'row')} with no label.")
-    weights = None if choices.weight is None else _weights(table, choices.weight)
+    note_unlabelled(table.name, table.unlabelled)
+    weights = None if choices.weight is None else weights_in(table, choices.weight)
+    if weights is not None and not weights.any():
+        raise ValueError(f"{table.name}, column {choices.weight!r}: every weight is zero.")
     rows = Rows(X, table.y, table.lines, weights)
     return Dataset(table.name, rows, choices, table.notes, unlabelled=table.unlabelled)
 
 
-def _weights(table: Table, column: str) -> Floats:
+def weights_in(table: Table, column: str) -> Floats:
     weights = table.numbers(column)
     if (weights < 0).any():
         row = np.argmax(weights < 0)
@@ -114,8 +144,6 @@ def _weights(table: Table, column: str) -> Floats:
             f"{table.name}, line {table.lines[row]}, column {column!r}: the weight "
             f"{weights[row]:g} is negative. A weight must be 0 or more."
         )
-    if not weights.any():
-        raise ValueError(f"{table.name}, column {column!r}: every weight is zero.")
     return weights
 
 
@@ -129,7 +157,7 @@ def _groups(table: Table, column: str) -> Ints:
     return positions(np.array(names, dtype=object), sorted(set(names)))
 
 
-def _columns_for(name: str, X: pl.DataFrame, expected: Expected) -> Any:
+def columns_for(name: str, X: pl.DataFrame, expected: Expected) -> Any:
     """A model fitted in Python may have no names for its columns, and no encoder."""
     if expected.layout is None and expected.width not in (None, X.width):
         raise ValueError(

@@ -1,9 +1,11 @@
 """A file as it was read, and what a model expects of a later one."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from linsep.certificates.separation.result import Separability
+from linsep.report.metrics import Quality
 from linsep.report.model import Model
 from linsep.report.rows import Rows
 from linsep.store.choices import Choices, choices_of
@@ -21,6 +23,11 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)  # How each column of a table was read.
     unlabelled: int = 0
+    all_sizes: dict[Any, int] | None = None  # Each class's rows, if `rows` are only a sample.
+
+    @property
+    def class_sizes(self) -> dict[Any, int]:
+        return dict(sorted((self.all_sizes or Counter(self.rows.y.tolist())).items()))
 
     def expected(self) -> "Expected":
         """What a model of these rows will need of a later file."""
@@ -37,6 +44,15 @@ class Dataset:
                 "Add rows of another, or check --label."
             )
         return classes
+
+
+class Evaluation(NamedTuple):
+    """How a model does on a labelled file, and the column that weighted its rows."""
+
+    name: str
+    quality: Quality
+    fingerprint: str
+    weight: str | None
 
 
 @dataclass(frozen=True)

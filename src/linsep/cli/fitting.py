@@ -6,8 +6,8 @@ from typing import Any
 import linsep
 from linsep.certificates.separation.result import Separability
 from linsep.cli import console
-from linsep.cli.dataset import Dataset
-from linsep.cli.views import data_figures, data_section, judge, model_figures
+from linsep.cli.dataset import Dataset, Evaluation
+from linsep.cli.views import data_figures, data_section, model_figures
 from linsep.report.claims import certificate_section
 from linsep.report.effects import mean_row, rank_columns
 from linsep.report.metrics import Quality
@@ -32,6 +32,7 @@ class Fitted:
     model: Model
     record: Record
     training: Quality
+    passes: int | None = None  # Over the training files, if they were read in parts.
 
 
 def fit_and_judge(recipe: Recipe, data: Dataset, validate: bool) -> Fitted:
@@ -57,14 +58,11 @@ def fit_and_judge(recipe: Recipe, data: Dataset, validate: bool) -> Fitted:
     return Fitted(model, record, scored.quality(model.positive))
 
 
-def tested(fitted: Fitted, data: Dataset) -> Fitted:
-    with console.working("Testing"):
-        scored = judge(fitted.model, data)[1]
-    if fitted.record.was_fitted_on(scored):
-        console.warn(f"{data.name} holds the training rows, so it tests nothing.")
+def tested(fitted: Fitted, test: Evaluation) -> Fitted:
+    if fitted.record.fingerprint == test.fingerprint:
+        console.warn(f"{test.name} holds the training rows, so it tests nothing.")
         return fitted
-    quality = scored.quality(fitted.model.positive)
-    return replace(fitted, record=replace(fitted.record, test=quality, test_file=data.name))
+    return replace(fitted, record=replace(fitted.record, test=test.quality, test_file=test.name))
 
 
 def print_fit(fitted: Fitted, data: Dataset, output: str | None, as_json: bool) -> None:
@@ -72,11 +70,17 @@ def print_fit(fitted: Fitted, data: Dataset, output: str | None, as_json: bool) 
     if as_json:
         figures = {"data": data_figures(data), **model_figures(model, record)}
         figures |= {"training": fitted.training.figures(), "output": output}
+        figures |= {} if fitted.passes is None else {"passes": fitted.passes}
         console.print_json(figures | ({"trace": visits} if visits else {}))
         return
+    if fitted.passes is not None:
+        data = replace(
+            data, notes=[*data.notes, f"It was read in parts, {fitted.passes} times over."]
+        )
     held_out = held_out_qualities(record)
     remark = "Figures on the training rows are optimistic."
-    remark += "" if held_out else " For honest ones, add --cv 5 or --test FILE."
+    folds = "--cv 5 or " * (fitted.passes is None)
+    remark += "" if held_out else f" For honest ones, add {folds}--test FILE."
     console.show(
         data_section(data),
         *([_trace_section(visits)] if visits else []),

@@ -1,5 +1,7 @@
 """The arguments and flags that several commands share."""
 
+import os
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
@@ -9,7 +11,20 @@ from typer import Argument, Option
 _reading = partial(Option, rich_help_panel="Reading the file", show_default=False)
 _role = partial(Option, rich_help_panel="Columns", metavar="COLUMN", show_default=False)
 judging = partial(Option, rich_help_panel="Judging the model", show_default=False)
+_large = partial(Option, rich_help_panel="Large data", show_default=False)
 
+DEFAULT_MEMORY = "1GB"
+LEAST_MEMORY = 10**6
+_SIZE = re.compile(r"\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>[kmgt])(?P<binary>i?)b?\s*", re.I)
+
+DataPaths = Annotated[
+    list[str],
+    Argument(
+        metavar="DATA...",
+        help="A CSV, TSV, Excel, Parquet or LIBSVM file; - is standard input. Several tables, or "
+        "a folder of them, are read in parts, as one.",
+    ),
+]
 DataPath = Annotated[
     str,
     Argument(
@@ -75,6 +90,35 @@ class Roles:
     categorical: Annotated[
         list[str] | None, _role(help="Read numbers as categories. Repeat for more.")
     ] = None
+
+
+@dataclass(frozen=True)
+class Streaming:
+    """Whether a table is read a run of rows at a time, and where."""
+
+    memory: Annotated[
+        str | None,
+        _large(metavar="SIZE", help="Read DATA in parts, to work within this much, such as 1GB."),
+    ] = None
+    scheduler: Annotated[
+        str | None,
+        _large(metavar="ADDRESS", help="Read the parts on the workers of this Dask scheduler."),
+    ] = None
+
+    def applies_to(self, paths: list[str]) -> bool:
+        is_asked = self.memory is not None or self.scheduler is not None
+        return is_asked or len(paths) > 1 or os.path.isdir(os.path.expanduser(paths[0]))
+
+    @property
+    def n_bytes(self) -> int:
+        size = _SIZE.fullmatch(DEFAULT_MEMORY if self.memory is None else self.memory)
+        if size is not None:
+            unit = (1024 if size["binary"] else 1000) ** ("kmgt".index(size["unit"].lower()) + 1)
+            if (n_bytes := int(float(size["number"]) * unit)) >= LEAST_MEMORY:
+                return n_bytes
+        raise ValueError(
+            f"--memory must be a size of at least 1MB, such as 500MB or 2GB, not {self.memory!r}."
+        )
 
 
 def flag_name(parameter: str) -> str:

@@ -23,6 +23,8 @@ def check_output(output: str | None, *inputs: str | None) -> None:
         raise ValueError(f"-o {output}: the folder {path.parent} does not exist. Create it first.")
     if path.is_file() and any(name and _is_same_file(path, name) for name in inputs):
         raise ValueError(f"-o {output} would overwrite this command's input. Name another file.")
+    if any(name and _is_same_file(path.parent, name) for name in inputs):
+        raise ValueError(f"-o {output} would become part of the folder's data. Name another place.")
 
 
 @contextmanager

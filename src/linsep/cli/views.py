@@ -1,17 +1,16 @@
 """A data set and a model as several commands present them, in words and as JSON."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from linsep.certificates.certificate import figures
 from linsep.cli import console
-from linsep.cli.dataset import Dataset
+from linsep.cli.dataset import Dataset, Evaluation
 from linsep.cli.failures import about
 from linsep.cli.methods import method_of
 from linsep.report.model import Model, Scored
-from linsep.report.record import Record
+from linsep.report.record import Record, fingerprint
 from linsep.report.suspects import suspicions
 from linsep.report.text import Section, Table, counted, some
 from linsep.runtime.arrays import Features
@@ -21,8 +20,9 @@ MOST_LISTED = 32
 
 
 def data_section(data: Dataset) -> Section:
-    n_rows, n_columns = data.rows.X.shape
-    sizes = [f"{label} ({counted(count, 'row')})" for label, count in _class_sizes(data).items()]
+    by_class = data.class_sizes
+    n_rows, n_columns = sum(by_class.values()), data.rows.X.shape[1]
+    sizes = [f"{label} ({counted(count, 'row')})" for label, count in by_class.items()]
     label = (
         "The classes are"
         if data.choices.label is None
@@ -48,12 +48,13 @@ def data_section(data: Dataset) -> Section:
 
 
 def data_figures(data: Dataset) -> dict[str, Any]:
+    by_class = data.class_sizes
     return {
         "file": data.name,
-        "rows": len(data.rows),
+        "rows": sum(by_class.values()),
         "unlabelled_rows": data.unlabelled,
         "label": data.choices.label,
-        "classes": _class_sizes(data),
+        "classes": by_class,
         "columns": data.columns,
         "notes": data.notes,
     }
@@ -96,20 +97,30 @@ def judge(model: Model, data: Dataset) -> tuple[Features, Scored]:
     with about(data.name):
         features = model.encode(data.rows.X)
         scored = model.score(features, data.rows)
-    strangers = [repr(one) for one in scored.classes[len(model.classes) :]]
-    n_strange = np.count_nonzero(scored.truth >= len(model.classes))
-    if n_strange == len(data.rows):
+    n_strange = int(np.count_nonzero(scored.truth >= len(model.classes)))
+    check_strangers(
+        data.name, model, scored.classes[len(model.classes) :], n_strange, len(data.rows)
+    )
+    return features, scored
+
+
+def evaluation(model: Model, data: Dataset, positive: Any) -> Evaluation:
+    scored = judge(model, data)[1]
+    return Evaluation(data.name, scored.quality(positive), fingerprint(scored), data.choices.weight)
+
+
+def check_strangers(
+    name: str, model: Model, labels: list[Any], n_strange: int, n_rows: int
+) -> None:
+    """`labels` are those of a file that the model never saw."""
+    strangers = [repr(one) for one in labels]
+    if n_strange == n_rows:
         raise ValueError(
-            f"{data.name} has the labels {some(strangers)}, but the model's classes are "
+            f"{name} has the labels {some(strangers)}, but the model's classes are "
             f"{some([repr(one) for one in model.classes])}. Relabel it, or check --label."
         )
     if strangers:
         console.warn(
-            f"{data.name}: the model never saw {some(strangers)}, and so gets "
-            f"{counted(int(n_strange), 'row')} wrong."
+            f"{name}: the model never saw {some(strangers)}, and so gets "
+            f"{counted(n_strange, 'row')} wrong."
         )
-    return features, scored
-
-
-def _class_sizes(data: Dataset) -> dict[Any, int]:
-    return dict(sorted(Counter(data.rows.y.tolist()).items()))

@@ -82,7 +82,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return "a linear score w·x + b, not fitted yet."
         score = f"score w·x + b over {self.n_features_in_:,} columns"
         if self.classes_.size == 2:
-            return f"a {score}; 0 or more predicts {self.classes_[1]}, less {self.classes_[0]}."
+            first, second = self.classes_
+            return f"a {score}; {self._threshold:.6g} or more predicts {second}, less {first}."
         each = {
             "ovr": "classes, each fitted against the rest; the largest wins",
             "ovo": "classes' pairs; the class with the most votes wins",

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from linsep.blocks.recognise import as_source
+from linsep.blocks.training import BlockSet
 from linsep.certificates.separation.question import ask, column_names
 from linsep.certificates.separation.result import Separability
 from linsep.estimators.parameters import FLAG, SHARED_RULES
 from linsep.inputs.features import check_features
 from linsep.inputs.training_set import TrainingSet, training_set
 from linsep.runtime.budget import Budget
-from linsep.runtime.workers import start_workers
+from linsep.runtime.workers import Workers, start_workers
+from linsep.solvers.blocks.separation import decide_in_blocks
 from linsep.solvers.separation.decide import decide
 
 
@@ -31,18 +34,28 @@ def separability(
     'inseparable'
     """
     FLAG.check("weak", weak)
-    with checked_data(X, y, time_limit) as (training, budget):
+    with _timed(time_limit) as (workers, budget):
+        if source := as_source(X, y):
+            data = BlockSet(source, workers)
+            require_two_classes(data.outline, "Compare one with the rest.")
+            return decide_in_blocks(data, budget, weak)
+        training = training_set(check_features(X, workers), y)
         require_two_classes(training, "Use separability_by_class, or compare one with the rest.")
         return decide(ask(training, (0, 1), None, column_names(X)), budget, weak)
 
 
 @contextmanager
 def checked_data(X: Any, y: Any, time_limit: float | None) -> Iterator[tuple[TrainingSet, Budget]]:
+    with _timed(time_limit) as (workers, budget):
+        yield training_set(check_features(X, workers), y), budget
+
+
+@contextmanager
+def _timed(time_limit: float | None) -> Iterator[tuple[Workers, Budget]]:
     """The clock starts first. BLAS stays on one thread, so the answer is the same on any number."""
     SHARED_RULES["time_limit"].check("time_limit", time_limit)
     with start_workers(None) as workers:
-        budget = Budget.starting_now(None, time_limit, workers.cancelled)
-        yield training_set(check_features(X, workers), y), budget
+        yield workers, Budget.starting_now(None, time_limit, workers.cancelled)
 
 
 def require_two_classes(training: TrainingSet, advice: str) -> None:

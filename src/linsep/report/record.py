@@ -1,6 +1,5 @@
 """What a fit learned besides the model. It is saved too, so `show` and `report` need no refit."""
 
-import hashlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +9,9 @@ from linsep.report.effects import Effect
 from linsep.report.metrics import Quality
 from linsep.report.model import Model, Scored
 from linsep.runtime.arrays import Floats
+
+# Odd, and 2⁶⁴ over the golden ratio: a product with it spreads each bit over all the higher ones.
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,23 @@ class Record:
 
 
 def fingerprint(scored: Scored) -> str:
-    """Tells the training rows from others, and holds nothing of them.
+    """Tells the training rows from others, and holds nothing of them."""
+    return fingerprint_of(row_hashes(scored))
+
+
+def fingerprint_of(hashes: int) -> str:
+    return f"{hashes % 2**64:016x}"
+
+
+def row_hashes(scored: Scored) -> int:
+    """The sum of a hash of each row's class and scores, so it adds up over blocks of rows.
 
     Single precision hides the last digits of a score, which depend on the machine.
     """
+    is_known = np.isfinite(scored.scores).any(axis=0)
+    hashes = np.minimum(scored.truth, is_known.sum()).astype(np.uint64)
     with np.errstate(over="ignore"):
-        parts = scored.truth.astype("<i8"), scored.scores.astype("<f4")
-    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+        for scores in scored.scores.T[is_known].astype(np.float32):
+            hashes = (hashes * MIXER + scores.view(np.uint32)) * MIXER
+            hashes ^= hashes >> 32
+    return int(hashes.sum())

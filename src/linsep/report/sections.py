@@ -34,12 +34,6 @@ def model_section(model: Model, record: Record) -> Section:
         parts.append("Numeric columns are scaled to a standard deviation of 1 first.")
     if model.degree > 1:
         parts.append(f"The columns are expanded into their products up to degree {model.degree}.")
-    if threshold := model.choices.threshold:
-        first, second = model.classes
-        parts.append(
-            f"Threshold: {threshold:.6g} in place of 0. A score of that or more predicts "
-            f"{second}, and less {first}."
-        )
     if model.choices.calibration is not None:
         parts.append("Probabilities come from Platt's sigmoid, fitted to out-of-fold scores.")
     return Section("Model", parts)

@@ -15,10 +15,10 @@ _CONTROLS = [chr(code) for code in [*range(0x20), *range(0x7F, 0xA0)] if chr(cod
 ROWS_AT_ONCE = 50_000
 
 
-def write_csv(table: pl.DataFrame, file: BinaryIO) -> None:
+def write_csv(table: pl.DataFrame, file: BinaryIO, with_header: bool = True) -> None:
     """Python does the writing, so a full disk or a closed pipe raises its usual `OSError`."""
     header = pl.DataFrame([[name] for name in table.columns], orient="col")
-    for part in (header, *table.iter_slices(ROWS_AT_ONCE)):
+    for part in (*[header] * with_header, *table.iter_slices(ROWS_AT_ONCE)):
         safe = pl.DataFrame(
             [_inert(cells) if cells.dtype == pl.String else cells for cells in part]
         )

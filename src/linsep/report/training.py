@@ -63,7 +63,7 @@ def train(recipe: Recipe, rows: Rows, choices: Choices | None = None) -> tuple[M
     if recipe.search_C:
         estimator = _search(recipe, steps, rows)
     else:
-        estimator = _starting_point(recipe.estimator, features)
+        estimator = starting_point(recipe.estimator, features)
         estimator.fit(features, rows.y, sample_weight=rows.weights)
     choices = replace(choices or Choices(), **_decision_rule(recipe, estimator, rows))
     saved = make_pipeline(*steps, estimator) if steps else estimator
@@ -86,14 +86,20 @@ def fit_steps(X: Any, scale: bool, degree: int) -> tuple[list[Any], Features]:
         steps.append(StandardScaler(with_mean=False))  # Centring would make X dense.
     if steps:
         X = steps[0].fit_transform(X)
-    if degree > 1:
-        check_expansion(X, degree)
-        steps.append(PolynomialFeatures(degree, include_bias=False))
-        X = steps[-1].fit_transform(X)
-    return steps, X
+    expansion, X = expanded(X, degree)
+    return steps + expansion, X
 
 
-def _starting_point(estimator: LinearClassifier, features: Features) -> LinearClassifier:
+def expanded(X: Features, degree: int) -> tuple[list[Any], Features]:
+    """The fitted step that adds the columns' products, if there is to be one, and its result."""
+    if degree == 1:
+        return [], X
+    check_expansion(X, degree)
+    step = PolynomialFeatures(degree, include_bias=False)
+    return [step], step.fit_transform(X)
+
+
+def starting_point(estimator: LinearClassifier, features: Features) -> LinearClassifier:
     if not getattr(estimator, "warm_start", False):
         return clone(estimator)
     if estimator.n_features_in_ != features.shape[1]:

@@ -11,7 +11,7 @@ from linsep.certificates.separation.result import Separability
 from linsep.report.claims import MEANINGS, in_words
 from linsep.report.rows import Rows, numbered
 from linsep.report.text import Section, Table, counted, percent, some
-from linsep.store.choices import choices_of
+from linsep.store.choices import Choices, choices_of
 
 # Separation deserves a caution if random labels would separate at least this often.
 NOTABLE_CHANCE = 0.05
@@ -23,9 +23,9 @@ def labels_asked_about(y: np.ndarray, positive: Any) -> np.ndarray:
     return y if positive is None else y == positive
 
 
-def as_proved(proof: Separability, rows: Rows) -> tuple[Any, np.ndarray]:
-    """The X and y that a saved proof speaks of."""
-    choices, rows = choices_of(proof), rows.counted()
+def as_proved(choices: Choices, rows: Rows) -> tuple[Any, np.ndarray]:
+    """The X and y that a proof saved with these choices speaks of."""
+    rows = rows.counted()
     X = rows.X if choices.encoder is None else choices.encoder.transform(rows.X)
     return X, labels_asked_about(rows.y, choices.positive)
 

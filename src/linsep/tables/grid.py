@@ -18,6 +18,10 @@ _FIGURE = re.compile(r"[-+., ]*[0-9][-+., 0-9]*")
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
+class NoRows(ValueError):
+    """A table has no rows to use. That is no fault in one part of a longer table."""
+
+
 @dataclass(frozen=True)
 class Grid:
     cells: pl.DataFrame

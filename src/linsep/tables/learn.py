@@ -1,8 +1,12 @@
 """Summarise a training column that is held in memory."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
+from linsep.runtime.arrays import Floats
 from linsep.tables.columns import as_text, kind_of
 from linsep.tables.options import Kind
 from linsep.tables.summaries import CategorySummary, NumberSummary, Summary, as_numbers
@@ -20,16 +24,26 @@ def summarise(column: pl.Series, scale: bool) -> Summary:
 def _categories(column: pl.Series) -> CategorySummary:
     text = as_text(column).alias("word")
     words = text.unique().fill_null("")
-    if len(words) > MOST_LEVELS:
+    check_level_count(column.name, len(words))
+    summary = levels_of(column.name, ((word, 1) for word in words))
+    if summary.width < len(words):  # Counting is slower, and matters only among rival spellings.
+        return levels_of(column.name, text.value_counts().fill_null("").rows())
+    return summary
+
+
+def check_level_count(name: str, count: int) -> None:
+    if count > MOST_LEVELS:
         raise ValueError(
-            f"Column {quoted(column.name)} has {len(words):,} different values; the limit is "
+            f"Column {quoted(name)} has {count:,} different values; the limit is "
             f"{MOST_LEVELS:,} categories. It looks like free text or an id: drop it (--drop)."
         )
-    spellings = usual_spellings((word, 1) for word in words)
-    if len(spellings) < len(words):  # Counting is slower, and matters only among rival spellings.
-        spellings = usual_spellings(text.value_counts().fill_null("").rows())
+
+
+def levels_of(name: str, counts: Iterable[tuple[str, int]]) -> CategorySummary:
+    """From how often each word occurs. The empty word stands for a missing value."""
+    spellings = usual_spellings(counts)
     levels = [spellings[word] for word in sorted(spellings) if word]
-    return CategorySummary(column.name, (*levels, *[None] * ("" in spellings)))
+    return CategorySummary(name, (*levels, *[None] * ("" in spellings)))
 
 
 def _numbers(column: pl.Series, kind: Kind, scale: bool) -> NumberSummary:
@@ -40,14 +54,18 @@ def _numbers(column: pl.Series, kind: Kind, scale: bool) -> NumberSummary:
     median = 2 * float(np.median(present / 2, overwrite_input=True)) if present.size else 0.0
     centre, spread = 0.0, 1.0
     if scale and kind != "yes/no":
-        centre, spread = _centre_and_spread(np.where(missing, median, values))
-    return NumberSummary(column.name, kind, median, bool(missing.any()), centre, spread)
+        centre, spread = mean_and_spread(np.where(missing, median, values))
+    return NumberSummary(column.name, kind, median, bool(missing.any()), centre, spread or 1.0)
 
 
-def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
-    if values.min() == values.max():
-        return float(values[0]), 1.0
+def mean_and_spread(values: Floats, counts: Floats | None = None) -> tuple[float, float]:
+    low, high = values.min(), values.max()
+    if low == high:
+        return float(low), 0.0
     # A power of two changes no digit, and keeps the squares within range.
-    unit = np.ldexp(1.0, np.frexp(np.abs(values).max())[1] - 1)
+    unit = np.ldexp(1.0, np.frexp(max(-low, high))[1] - 1)
     scaled = values / unit
-    return float(scaled.mean() * unit), float(scaled.std() * unit) or 1.0
+    mean = np.average(scaled, weights=counts)
+    return float(mean * unit), math.sqrt(
+        np.average(np.square(scaled - mean), weights=counts)
+    ) * unit

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from linsep.tables.columns import ColumnReader, kind_of
-from linsep.tables.grid import Grid
+from linsep.tables.grid import Grid, NoRows
 from linsep.tables.labels import as_array, read_labels
 from linsep.tables.numbers import DecimalHints, Numbers
 from linsep.tables.options import Kind, Layout, ReadOptions
@@ -91,7 +91,7 @@ def table_of(
             column = grid.cells.get_column(label_name)
             labels, merged = read_labels(column, reader.na, label_name in categorical, classes)
         if labels.null_count() == all_rows:
-            raise ValueError(f"{file}: the label {quoted(label_name)} is empty in every row.")
+            raise NoRows(f"{file}: the label {quoted(label_name)} is empty in every row.")
         if labels.has_nulls():
             grid = grid.take(labels.is_not_null().to_numpy())
         y, notes = as_array(labels.drop_nulls()), notes + merged

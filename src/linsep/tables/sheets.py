@@ -1,33 +1,35 @@
 """From any kind of table file to its rows of data, under their column names."""
 
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 
 from linsep.tables.delimited import read_delimited, wrong_length
-from linsep.tables.grid import Grid, without_blank_rows, without_footer
+from linsep.tables.grid import Grid, NoRows, without_blank_rows, without_footer
 from linsep.tables.header import name_columns
 from linsep.tables.options import ReadOptions
 from linsep.tables.source import Source, check_unpacked_size
 from linsep.tables.workbook import WORKBOOK_STARTS, read_workbook
 
 PARQUET_START = b"PAR1"
+INDEX_NAMES = ("__index_level_", "__null_dask_index__")
 
 
 def read_sheet(source: Source, options: ReadOptions, expected: Collection[str]) -> Grid:
     """The content decides the format, so a wrong extension or standard input does no harm."""
     if source.data.startswith(PARQUET_START) and b"\0" in source.data:
-        _refuse_unused(source, options, "separator", "encoding", "header")
+        refuse_unused(source, options, "separator", "encoding", "header")
         grid = _read_parquet(source)
     elif source.data.startswith(WORKBOOK_STARTS):
-        _refuse_unused(source, options, "separator", "encoding")
+        refuse_unused(source, options, "separator", "encoding")
         grid = _tidied(source.name, read_workbook(source), options, expected)
     else:
         grid = _tidied(source.name, read_delimited(source, options), options, expected)
     if grid.cells.is_empty():
-        raise ValueError(f"{source.name} has no rows of data.")
+        raise NoRows(f"{source.name} has no rows of data.")
     return grid
 
 
@@ -46,19 +48,29 @@ def _tidied(name: str, grid: Grid, options: ReadOptions, expected: Collection[st
 
 
 def _read_parquet(source: Source) -> Grid:
-    try:
+    with naming_damage(source.name):
         scan = pl.scan_parquet(io.BytesIO(source.data))
         n_cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
         check_unpacked_size(source.name, len(source.data), n_cells)
         frame = scan.collect()
+    return Grid(frame[:, data_columns(frame.columns)], np.arange(1, frame.height + 1), "row")
+
+
+def data_columns(names: Sequence[str]) -> list[int]:
+    """The places of all but the row index that pandas or Dask may have stored."""
+    return [place for place, name in enumerate(names) if not name.startswith(INDEX_NAMES)]
+
+
+@contextmanager
+def naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
-        raise ValueError(f"{source.name} is a damaged Parquet file ({reason}).") from None
-    columns = [column for column in frame if not column.name.startswith("__index_level_")]
-    return Grid(pl.DataFrame(columns), np.arange(1, frame.height + 1), "row")
+        raise ValueError(f"{name} is a damaged Parquet file ({reason}).") from None
 
 
-def _refuse_unused(source: Source, options: ReadOptions, *names: str) -> None:
+def refuse_unused(source: Source, options: ReadOptions, *names: str) -> None:
     for name in names:
         if getattr(options, name) is not None:
             raise ValueError(f"--{name} does not apply to {source.name}, which is not plain text.")

@@ -12,7 +12,7 @@ from linsep.runtime.arrays import Floats, Ints
 from linsep.tables.cells import BadCell
 from linsep.tables.columns import ColumnReader, as_text, kind_of
 from linsep.tables.grid import Grid
-from linsep.tables.options import Layout
+from linsep.tables.options import Kind, Layout
 from linsep.tables.words import listed, match_names, quoted
 
 
@@ -36,8 +36,12 @@ class Table:
 
     @cached_property
     def columns(self) -> dict[str, str]:
-        orders = self._reader.found_orders
-        return {column.name: _in_words(column, orders.get(column.name)) for column in self.X}
+        def words(column: pl.Series) -> str:
+            kind, order = kind_of(column), self._reader.found_orders.get(column.name)
+            levels = column.drop_nulls().str.to_lowercase().n_unique() if kind == "category" else 0
+            return in_words(kind, len(column), column.null_count(), levels, order)
+
+        return {column.name: words(column) for column in self.X}
 
     def has(self, name: str) -> bool:
         return bool(match_names([name], self._grid.cells.columns))
@@ -83,13 +87,11 @@ def naming_lines(name: str, grid: Grid) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _in_words(column: pl.Series, date_order: str | None) -> str:
-    kind, missing = kind_of(column), column.null_count()
-    if missing == len(column):
+def in_words(kind: Kind, n_rows: int, missing: int, levels: int, date_order: str | None) -> str:
+    if missing == n_rows:
         return "empty"
     if kind == "category":
-        count = column.drop_nulls().str.to_lowercase().n_unique()
-        words = f"{count:,} categories" if count > 1 else "1 category"
+        words = f"{levels:,} categories" if levels > 1 else "1 category"
     else:
         order = {"dmy": ", day first", "mdy": ", month first", None: ""}[date_order]
         words = {"number": "numbers", "date": f"dates{order}", "yes/no": "yes/no"}[kind]

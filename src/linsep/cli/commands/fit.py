@@ -1,5 +1,7 @@
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -8,7 +10,7 @@ from linsep.cli import console
 from linsep.cli.console import Status
 from linsep.cli.failures import about
 from linsep.cli.flags import (
-    DataPath,
+    DataPaths,
     Degree,
     Group,
     Json,
@@ -16,15 +18,19 @@ from linsep.cli.flags import (
     Positive,
     Reading,
     Roles,
+    Streaming,
     judging,
 )
-from linsep.cli.methods import Method, Parameters
+from linsep.cli.methods import METHODS, Method, Parameters
 from linsep.cli.outputs import check_output
 from linsep.cli.values import find_class, number_or_word
 
 if TYPE_CHECKING:
     from linsep.cli.dataset import Dataset
+    from linsep.cli.fitting import Fitted
     from linsep.report.training import Recipe
+
+Plan = Callable[["Dataset"], "Recipe"]
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,22 @@ class Judging:
         if self.group and not (self.cv or searches_C or self.cut == "auto" or self.calibrate):
             raise ValueError("--group shapes the folds, and there are none. Add --cv 5.")
 
+    def check_need_no_folds(self, searches_C: bool) -> None:
+        asked = {
+            "--cv": self.cv,
+            "-C auto": searches_C,
+            "--threshold auto": self.cut == "auto",
+            "--calibrate": self.calibrate,
+        }
+        if flag := next((flag for flag, is_on in asked.items() if is_on), None):
+            raise ValueError(
+                f"{flag} needs all the rows at once, but DATA is read in parts. Leave it out, and "
+                "judge the model with --test FILE."
+            )
+
 
 def fit(
-    data: DataPath,
+    data: DataPaths,
     *,
     output: Annotated[
         str | None, Option("-o", "--output", metavar="FILE", help="Save the model here.")
@@ -70,30 +89,25 @@ def fit(
     checks: Judging,
     parameters: Parameters,
     reading: Reading,
+    streaming: Streaming,
 ) -> Status:
     """Fit a model to a table, prove it optimal, and save it."""
-    check_output(output, data, checks.test, parameters.warm_start)
+    check_output(output, *data, checks.test, parameters.warm_start)
     checks.check(parameters.C == "auto")
     parameters.check_apply_to(method)
 
     import linsep
     from linsep.cli import fitting
-    from linsep.cli.data import read_labelled, read_training
-    from linsep.cli.views import warn_of_suspects
 
-    with console.working("Reading"):
-        training = read_training(data, reading, roles, checks.group)
-        test = checks.test and read_labelled(checks.test, reading, training.expected(), None)
-    recipe = _recipe(training, method, parameters, checks, scale, degree)
-    warn_of_suspects(training)
-    try:
-        with about(training.name):
-            fitted = fitting.fit_and_judge(recipe, training, bool(checks.cv))
-    except (linsep.NotSeparableError, linsep.SeparationError) as error:
-        fitting.print_impossible(error.proof, recipe, training, as_json)
+    plan = partial(_recipe, method, parameters, checks, scale, degree)
+    if streaming.applies_to(data):
+        checks.check_need_no_folds(parameters.C == "auto")
+        _check_works_in_parts(method)
+        training, fitted = _fit_in_parts(data, plan, scale, checks.test, roles, reading, streaming)
+    else:
+        training, fitted = _fit_whole(data[0], plan, checks, roles, reading, as_json)
+    if fitted is None:
         return Status.NEGATIVE
-    if test:
-        fitted = fitting.tested(fitted, test)
     if output:
         record = replace(fitted.record, reading_flags=reading.as_typed())
         linsep.save(record.attached_to(fitted.model).saved, output)
@@ -102,8 +116,77 @@ def fit(
     return Status.DONE if certificate is None or certificate.certified else Status.NO_PROOF
 
 
+def _fit_whole(
+    path: str, plan: Plan, checks: Judging, roles: Roles, reading: Reading, as_json: bool
+) -> tuple["Dataset", "Fitted | None"]:
+    """There is no fit if the method's problem has no solution, which is then printed."""
+    import linsep
+    from linsep.cli import fitting
+    from linsep.cli.data import read_labelled, read_training
+    from linsep.cli.views import evaluation, warn_of_suspects
+
+    with console.working("Reading"):
+        training = read_training(path, reading, roles, checks.group)
+        test = checks.test and read_labelled(checks.test, reading, training.expected(), None)
+    recipe = plan(training)
+    warn_of_suspects(training)
+    try:
+        with about(training.name):
+            fitted = fitting.fit_and_judge(recipe, training, bool(checks.cv))
+    except (linsep.NotSeparableError, linsep.SeparationError) as error:
+        fitting.print_impossible(error.proof, recipe, training, as_json)
+        return training, None
+    if test:
+        with console.working("Testing"):
+            fitted = fitting.tested(fitted, evaluation(fitted.model, test, fitted.model.positive))
+    return training, fitted
+
+
+def _fit_in_parts(
+    paths: list[str],
+    plan: Plan,
+    scale: bool,
+    test: str | None,
+    roles: Roles,
+    reading: Reading,
+    streaming: Streaming,
+) -> tuple["Dataset", "Fitted | None"]:
+    from linsep.cli.fitting import tested
+    from linsep.cli.long_scoring import evaluate_long
+    from linsep.cli.long_training import fit_long, read_long_training
+    from linsep.cli.runs import open_files, session
+    from linsep.cli.views import warn_of_suspects
+
+    named = [roles.label, roles.weight, *(roles.drop or ()), *(roles.categorical or ())]
+    with session(streaming):
+        with console.working("Reading"):
+            files = open_files(paths, reading, streaming, named)
+            test_files = test and open_files([test], reading, streaming, files.columns)
+            training = read_long_training(files, reading, roles, scale)
+        recipe = plan(training.data)
+        warn_of_suspects(training.data)
+        fitted = fit_long(recipe, training)
+        if test_files:
+            with console.working("Testing"):
+                model = fitted.model
+                fitted = tested(
+                    fitted, evaluate_long(model, test_files, reading, None, model.positive)
+                )
+    return training.data, fitted
+
+
+def _check_works_in_parts(method: str) -> None:
+    import linsep
+
+    if getattr(linsep, METHODS[method])()._needs_all_rows():
+        raise ValueError(
+            f"--method {method} needs all the rows at once, but DATA is read in parts. Choose "
+            "another, such as svm."
+        )
+
+
 def _recipe(
-    data: "Dataset", method: str, parameters: Parameters, checks: Judging, scale: bool, degree: int
+    method: str, parameters: Parameters, checks: Judging, scale: bool, degree: int, data: "Dataset"
 ) -> "Recipe":
     from linsep.report.training import DEFAULT_FOLDS, Recipe
 

@@ -1,17 +1,19 @@
-from typing import Annotated
+from collections import Counter
+from contextlib import closing
+from typing import Annotated, Any
 
 from typer import Option
 
 from linsep.cli import console
 from linsep.cli.failures import about
-from linsep.cli.flags import DataPath, ModelPath, Reading
+from linsep.cli.flags import DataPaths, ModelPath, Reading, Streaming
 from linsep.cli.outputs import check_output, writing
 from linsep.report.text import counted
 
 
 def predict(
     model_path: ModelPath,
-    data: DataPath,
+    data: DataPaths,
     *,
     output: Annotated[
         str | None, Option("-o", "--output", metavar="FILE", help="Write the CSV here.")
@@ -33,30 +35,36 @@ def predict(
         bool, Option("--json", help="Print a summary as JSON, with the rows if there is no -o.")
     ] = False,
     reading: Reading,
+    streaming: Streaming,
 ) -> None:
     """Write a prediction for each row, in order, as CSV."""
-    check_output(output, model_path, data)
+    check_output(output, model_path, *data)
 
-    from linsep.cli.data import read_unlabelled
-    from linsep.cli.dataset import Expected
     from linsep.cli.saved import load_model
-    from linsep.report.predictions import Extras, prediction_table
+    from linsep.cli.scoring import predictions_for
+    from linsep.report.predictions import Extras
     from linsep.report.spreadsheet import write_csv
 
     model, extras = load_model(model_path), Extras(scores, proba, explain, reject)
     with about(model_path):
         extras.check_offered_by(model)
-    with console.working("Predicting"):
-        X, kept = read_unlabelled(data, reading, Expected.by(model), keep or [])
-        table = prediction_table(model, X, kept, extras)
-    if output or not as_json:
-        with writing(output) as file:
-            write_csv(table, file)
-    rejected = table["prediction"].null_count()
+    counts, listed = Counter[Any](), []
+    with (
+        writing(output) as file,
+        closing(predictions_for(model, data, reading, streaming, keep or [], extras)) as tables,
+    ):
+        for table in tables:
+            if output or not as_json:
+                write_csv(table, file, with_header=not counts)
+            else:
+                listed += table.to_dicts()
+            counts.update(dict(table["prediction"].value_counts().rows()))
+    n_rows, rejected = counts.total(), counts.pop(None, 0)
     if as_json:
-        counts = dict(table["prediction"].drop_nulls().value_counts().sort("prediction").rows())
-        summary = {"rows": table.height, "counts": counts, "rejected": rejected, "output": output}
-        console.print_json(summary | ({} if output else {"predictions": table.to_dicts()}))
+        summary = {"rows": n_rows, "counts": dict(sorted(counts.items())), "rejected": rejected}
+        console.print_json(
+            summary | {"output": output} | ({} if output else {"predictions": listed})
+        )
     elif output:
         left_empty = f"; {rejected:,} too near the boundary to classify" * (reject is not None)
-        console.note(f"Wrote {counted(table.height, 'row')} to {output}{left_empty}.")
+        console.note(f"Wrote {counted(n_rows, 'row')} to {output}{left_empty}.")

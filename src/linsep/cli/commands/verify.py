@@ -2,17 +2,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import linsep
 from linsep.cli import console
 from linsep.cli.console import Status
-from linsep.cli.failures import about
-from linsep.cli.flags import DataPath, Json, LaterLabel, Reading
+from linsep.cli.flags import DataPaths, Json, LaterLabel, Reading, Streaming
 from linsep.report.text import Section, Table
 
 
 def verify(
     path: Annotated[str, Argument(metavar="MODEL_OR_PROOF", help="What to check.")],
-    data: DataPath,
+    data: DataPaths,
     *,
     tol: Annotated[
         float | None, Option(metavar="X", help="The relative gap to allow. By default the fit's.")
@@ -20,16 +18,15 @@ def verify(
     label: LaterLabel = None,
     as_json: Json = False,
     reading: Reading,
+    streaming: Streaming,
 ) -> Status:
     """Recheck a model's certificate, or a proof, against its training data. No solver runs."""
     from linsep.certificates.certificate import figures
-    from linsep.cli.data import read_labelled
-    from linsep.cli.dataset import Expected
     from linsep.cli.methods import method_of
     from linsep.cli.saved import load_saved
+    from linsep.cli.scoring import verify_on
     from linsep.report.claims import NOT_ACCURACY, bounds_table
     from linsep.report.model import Model
-    from linsep.report.verdicts import as_proved
 
     saved = load_saved(path)
     if isinstance(saved, Model) and saved.certificate is None:
@@ -40,20 +37,14 @@ def verify(
     if tol is not None and not isinstance(saved, Model):
         raise ValueError(f"{path} is an exact proof, so --tol does not apply.")
     with console.working("Verifying"):
-        labelled = read_labelled(data, reading, Expected.by(saved), label, as_trained=True)
-        rows = labelled.rows
-        with about(labelled.name):
-            if isinstance(saved, Model):
-                result = linsep.verify(saved.saved, rows.X, rows.y, rows.weights, tol)
-            else:
-                result = linsep.verify(saved, *as_proved(saved, rows))
+        name, result = verify_on(saved, data, reading, streaming, label, tol)
     certificate = result.certificate
     verdict = {} if isinstance(saved, Model) else {"verdict": saved.verdict}
     if as_json:
         found = {"certificate": certificate and figures(certificate), **verdict}
         console.print_json({"ok": result.ok, "reason": result.reason, **found})
     else:
-        parts: list[str | Table] = [f"{path} against {labelled.name}: {result.reason}"]
+        parts: list[str | Table] = [f"{path} against {name}: {result.reason}"]
         if certificate is not None:
             parts += [bounds_table(certificate), NOT_ACCURACY]
         if not result.ok:

@@ -1,0 +1,145 @@
+"""What the commands do to each run of rows of a long table. All of it can run on a worker."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from linsep.blocks.cluster import connected
+from linsep.blocks.passes import added
+from linsep.blocks.source import Piece, Source
+from linsep.cli import console
+from linsep.cli.data import columns_for, read_options, weights_in
+from linsep.cli.dataset import Expected
+from linsep.cli.flags import Reading, Streaming
+from linsep.report.rows import Rows
+from linsep.report.text import counted, some
+from linsep.runtime.workers import start_workers
+from linsep.tables.encoder import TableEncoder, UnseenCategoryWarning
+from linsep.tables.file_set import FileSet
+from linsep.tables.grid import Grid, NoRows
+from linsep.tables.options import ReadOptions
+from linsep.tables.read import table_of
+
+
+@contextmanager
+def session(streaming: Streaming) -> Iterator[None]:
+    """On the cluster, if any. Unseen categories are counted over all runs, and told once."""
+    quiet = warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning)
+    with connected(streaming.scheduler), quiet:
+        yield
+
+
+def open_files(
+    paths: Sequence[str], reading: Reading, streaming: Streaming, expected: Sequence[str | None]
+) -> FileSet:
+    """`expected` are names that the header may hold."""
+    names, on_cluster = [name for name in expected if name], streaming.scheduler is not None
+    return FileSet(paths, read_options(reading), names, streaming.n_bytes, on_cluster)
+
+
+def each(source: Source, task: Callable[[Any], Any]) -> Iterator[Any]:
+    """One pass: the task's result on each run that has rows."""
+    with start_workers(None) as workers:
+        results = source.map(lambda _: _Unless(task), workers)
+        yield from (result for result in results if result is not None)
+
+
+def total(source: Source, task: Callable[[Any], Any]) -> Any:
+    found = None
+    for result in each(source, task):
+        found = added(found, result)
+    return found
+
+
+@dataclass(frozen=True)
+class _Unless:
+    task: Callable[[Any], Any]
+
+    def __call__(self, block: Any) -> Any:
+        return None if block is None else self.task(block)
+
+
+class Labelled(NamedTuple):
+    rows: Rows | None  # None if no row of the run has a label.
+    unlabelled: int
+
+
+@dataclass(frozen=True)
+class LabelledReader:
+    """Reads every run in one way, whatever its own cells would suggest."""
+
+    options: ReadOptions
+    expected: Expected
+
+    def __call__(self, name: str, grid: Grid) -> Labelled:
+        expected, label, weight = (
+            self.expected,
+            self.expected.choices.label,
+            self.expected.choices.weight,
+        )
+        extra = [weight] if weight else []
+        try:
+            table = table_of(
+                name,
+                grid,
+                self.options,
+                label=label,
+                extra=extra,
+                like=expected.layout,
+                classes=expected.classes,
+            )
+        except NoRows:
+            return Labelled(None, grid.cells.height)
+        assert table.y is not None
+        weights = weights_in(table, weight) if weight else None
+        rows = Rows(columns_for(name, table.X, expected), table.y, table.lines, weights)
+        return Labelled(rows, table.unlabelled)
+
+
+def blocks_of(
+    files: FileSet, reader: LabelledReader, encode: Callable[[Rows], Piece | None], template: Any
+) -> Source:
+    """The rows as an estimator or `verify` takes them. `template` has their columns."""
+    return files.source(_Encoding(reader, encode), template)
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    reader: LabelledReader
+    encode: Callable[[Rows], Piece | None]
+
+    def __call__(self, name: str, grid: Grid) -> Piece | None:
+        rows = self.reader(name, grid).rows
+        return None if rows is None else self.encode(rows)
+
+
+def through(steps: Sequence[Any], rows: Rows) -> Piece:
+    X = rows.X
+    for step in steps:
+        X = step.transform(X)
+    return Piece(X, rows.y, rows.weights)
+
+
+def blank(width: int) -> np.ndarray:
+    return np.empty((0, width))
+
+
+def count_unseen(encoder: TableEncoder | None, X: pl.DataFrame) -> Counter[str]:
+    """For each column, the rows with a category that training did not have."""
+    summaries = [one for one in encoder.summaries_ if one.kind == "category"] if encoder else []
+    seen = {
+        one.name: one.encode(X.get_column(one.name))[0].values for one in summaries if one.name in X
+    }
+    return +Counter({name: int(np.count_nonzero(~rows)) for name, rows in seen.items()})
+
+
+def warn_of_unseen(unseen: Counter[str]) -> None:
+    if unseen:
+        described = [f"{name!r} ({counted(count, 'row')})" for name, count in unseen.items()]
+        console.warn(f"Categories unseen in training add nothing to the score: {some(described)}.")

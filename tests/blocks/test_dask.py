@@ -1,0 +1,124 @@
+"""Dask arrays and frames, on local threads and on a cluster of worker processes."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.datasets import overlapping
+from linsep import (
+    FisherDiscriminant,
+    LogisticRegression,
+    PathCV,
+    SoftMarginSVM,
+    separability,
+    verify,
+)
+from linsep.blocks.dask_source import DaskSource
+from tests.blocks.cutting import N, sorted_by_class, three_classes
+
+UNEVEN = (3000, 0, 1, 9999, 7000, 0)
+
+
+def assert_optimal(model, X, y, weights=None):
+    assert model.certificate_.certified and "blocks" in model.certificate_.solver
+    assert verify(model, X, y, weights).ok
+
+
+def frame_of(X, y):
+    frame = pd.DataFrame(X, columns=list("pqrs")).assign(label=y)
+    return frame, dd.from_pandas(frame, npartitions=5)
+
+
+@pytest.mark.parametrize("chunks", [None, UNEVEN, 777, (1000, 1000, 1000, 1000, 1000, 15_000)])
+def test_labels_and_weights_may_be_cut_anywhere(chunks):
+    X, y = sorted_by_class(*overlapping(N, 5))
+    weights = np.random.default_rng(0).uniform(0, 2, N)
+    own = [one if chunks is None else da.from_array(one, (chunks,)) for one in (y, weights)]
+    assert_optimal(SoftMarginSVM().fit(da.from_array(X, (UNEVEN, 2)), *own), X, y, weights)
+
+
+def test_frames_keep_their_names_and_may_have_empty_partitions():
+    frame, lazy = frame_of(*sorted_by_class(*three_classes()))
+    frame, lazy = frame[frame.label != "b"], lazy[lazy.label != "b"]
+    X, lazy_X = frame.drop(columns="label"), lazy.drop(columns="label")
+    for labels in (lazy.label, frame.label):
+        model = LogisticRegression().fit(lazy_X, labels)
+        assert_optimal(model, X, frame.label)
+    assert model.feature_names_in_.tolist() == list("pqrs")
+    assert verify(model, lazy_X, lazy.label).ok
+    assert np.array_equal(model.predict(lazy_X).compute(), model.predict(X))
+    proof = separability(lazy_X.assign(leak=lazy.label == "a"), lazy.label)
+    assert proof.single_columns == ("leak",)
+    assert verify(proof, lazy_X.assign(leak=lazy.label == "a"), lazy.label).ok
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(lazy_X[list("qprs")])
+
+
+def test_predictions_are_lazy():
+    X, y = three_classes()
+    reads = []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    lazy = da.from_array(X, (UNEVEN, -1)).map_blocks(read, meta=X[:0])
+    logistic, fisher = LogisticRegression().fit(X, y), FisherDiscriminant().fit(X, y)
+    methods = logistic.decision_function, logistic.predict_proba, fisher.transform
+    answers = [method(lazy) for method in methods]
+    labels, doubtful = logistic.predict(lazy), logistic.predict_or_reject(lazy, distance=0.5)
+    assert not reads and labels.shape == (N,)
+    for method, answer in zip(methods, answers, strict=True):
+        np.testing.assert_allclose(answer.compute(), method(X), atol=1e-12)
+    assert np.array_equal(labels.compute(), logistic.predict(X))
+    assert np.array_equal(doubtful.compute().mask, logistic.predict_or_reject(X, 0.5).mask)
+    assert logistic.score(lazy, y) == logistic.score(X, y)
+
+
+def test_bad_input():
+    X, y = overlapping(100, 3)
+    lazy = da.from_array(X, 30)
+    for labels in (y[:-1], da.from_array(y[:-1], 30)):
+        with pytest.raises(ValueError, match="100 rows, 99 labels"):
+            SoftMarginSVM().fit(lazy, labels)
+    with pytest.raises(ValueError, match="y is None"):
+        SoftMarginSVM().fit(lazy, None)
+    with pytest.raises(ValueError, match="1 dimensions"):
+        SoftMarginSVM().fit(lazy[:, 0], y)
+    with pytest.raises(ValueError, match="needs all the rows"):
+        PathCV(SoftMarginSVM()).fit(lazy, y)
+
+
+def test_importing_linsep_does_not_load_dask():
+    code = "import sys, linsep; linsep.SoftMarginSVM().fit([[0], [1]], [0, 1]); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert b"linsep.blocks.lazy" in loaded.split() and b"dask" not in loaded.split()
+
+
+def test_a_cluster_does_the_passes_and_a_killed_worker_changes_nothing(client, monkeypatch):
+    X, y = sorted_by_class(*overlapping(N, 5))
+    lazy = da.from_array(X, (UNEVEN, -1)), da.from_array(y, (UNEVEN,))
+    calm = SoftMarginSVM().fit(*lazy)
+    assert_optimal(calm, X, y)
+    assert verify(calm, *lazy).ok
+
+    pids, make_pass = list(client.run(os.getpid).values()), DaskSource._map
+
+    def kill_in_third_pass(source, task_for, workers):
+        if source.traffic.passes == 3:
+            assert all(client.has_what().values())
+            os.kill(pids[0], signal.SIGKILL)
+        return make_pass(source, task_for, workers)
+
+    monkeypatch.setattr(DaskSource, "_map", kill_in_third_pass)
+    shaken = SoftMarginSVM().fit(*lazy)
+    assert shaken.certificate_ == calm.certificate_
+    assert np.array_equal(shaken.coef_, calm.coef_)
+    assert pids[0] not in client.run(os.getpid).values()

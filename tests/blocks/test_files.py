@@ -1,0 +1,226 @@
+"""The commands on files that are read in parts, against the same commands on one whole file."""
+
+import socket
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
+
+import linsep
+from linsep.blocks import cluster as connecting
+from linsep.report import running
+from linsep.tables import long_files, tally
+
+ROWS = 12_000
+CUTS = [0, 5000, 5000, 5001, 9000, ROWS]
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(long_files, "HEAD_BYTES", 1 << 13)
+    monkeypatch.setattr(tally, "MOST_SAMPLE", 1000)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """whole.csv and whole.parquet, sorted by class, and folders with the same rows in 5 files."""
+    rng = np.random.default_rng(0)
+    age, spent = rng.integers(18, 80, ROWS), rng.normal(500, 100, ROWS).round(2)
+    town = rng.choice(["Ely", "ely ", "York, North", 'St "Ives"\nCornwall'], ROWS)
+    risk = (age - 50) / 20 + (spent - 500) / 100 + (town == "York, North") + rng.normal(size=ROWS)
+    frame = pl.DataFrame(
+        {"age": age, "spent": spent, "town": town, "times": rng.integers(0, 4, ROWS)}
+    )
+    frame = frame.with_columns(left=pl.Series(np.where(risk > 0.5, "yes", "no"))).sort("left")
+    row = pl.int_range(ROWS)
+    frame = frame.with_columns(
+        spent=pl.when((row > 1500) & (row % 7 > 0)).then("spent"),
+        town=pl.when(row < ROWS - 3).then("town").otherwise(pl.lit("Rye")),
+    )
+    for kind in ("csv", "parquet"):
+        getattr(frame, f"write_{kind}")(tmp_path / f"whole.{kind}")
+        (tmp_path / kind).mkdir()
+        (tmp_path / kind / "_SUCCESS").touch()
+        for number, start, stop in zip([1, 2, 3, 10, 11], CUTS, CUTS[1:], strict=False):
+            getattr(frame[start:stop], f"write_{kind}")(tmp_path / kind / f"part{number}.{kind}")
+    return frame
+
+
+def assert_same_fit(ours, theirs):
+    assert ours["certificate"]["certified"]
+    assert ours["certificate"]["objective"] == pytest.approx(
+        theirs["certificate"]["objective"], 1e-6
+    )
+    for name in ("rows", "classes", "columns", "unlabelled_rows"):
+        assert ours["data"][name] == theirs["data"][name]
+    for name in ("accuracy", "auc"):
+        assert ours["training"][name] == pytest.approx(theirs["training"][name], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("data", "flags"),
+    [
+        ("parquet --memory 4MB", ""),
+        ("csv --memory 4MB", "--weight times --scale --method logistic"),
+        ("whole.csv --memory 2MiB", "--degree 2 --scale --drop times --loss squared-hinge"),
+        ("whole.parquet --memory 2mb", "--label town --class-weight balanced --loss squared-hinge"),
+        ("parquet/part1.parquet parquet/part3.parquet csv/part10.csv csv/part11.csv", ""),
+    ],
+)
+def test_parts_give_the_model_of_the_whole(cli, shop, data, flags):
+    ours = cli(f"fit {data} {flags} -o parts.linsep --json").json
+    theirs = cli(f"fit whole.csv {flags} -o whole.linsep --json").json
+    assert_same_fit(ours, theirs)
+    assert ours["columns"][0]["column"] == theirs["columns"][0]["column"]
+    cli("verify parts.linsep whole.parquet")
+    cli(f"verify whole.linsep {data}")
+    assert cli(f"evaluate whole.linsep {data} --json").json["training_rows"]
+    assert cli("evaluate parts.linsep whole.csv --json").json["training_rows"]
+
+
+def test_the_encoder_is_that_of_the_whole(cli, shop):
+    assert "read in parts" in cli("fit csv --memory 2MB --scale --method fisher -o m.linsep").out
+    whole = linsep.TableEncoder(scale=True).fit(shop.drop("left")).summaries_
+    for ours, theirs in zip(linsep.load("m.linsep")[0].summaries_, whole, strict=True):
+        if ours.kind == "category":
+            assert ours == theirs
+        else:
+            assert (ours.centre, ours.spread) == pytest.approx(
+                (theirs.centre, theirs.spread), 1e-12
+            )
+            assert ours.flagged == theirs.flagged
+            assert ours.median == pytest.approx(
+                theirs.median, abs=0 if ours.flagged else ours.spread
+            )
+
+
+def test_a_median_outside_the_first_bracket_is_still_found(cli, shop, monkeypatch):
+    monkeypatch.setattr(tally, "BRACKET", 1e-3)
+    cli("fit parquet --memory 2MB --method nearest-mean -o m.linsep")
+    assert linsep.load("m.linsep")[0].summaries_[1].median == shop["spent"].median()
+
+
+def test_predict_and_evaluate_match(cli, shop):
+    shop.filter(pl.col("town") != "Rye").write_csv("seen.csv")
+    cli("fit seen.csv --method logistic --weight times -o m.linsep")
+    flags = "--keep town --scores --proba --explain 1 --reject 0.3"
+    parts = cli(f"predict m.linsep csv --memory 2MB {flags} -o parts.csv")
+    assert parts.err.count("unseen") == 1 and "'town' (3 rows)" in parts.err
+    cli(f"predict m.linsep whole.csv {flags} -o all.csv")
+    assert_frame_equal(pl.read_csv("parts.csv"), pl.read_csv("all.csv"))
+    shop.with_columns(left=shop["left"].scatter([5, 6], ["maybe", None])).write_parquet(
+        "odd.parquet"
+    )
+    ours = cli("evaluate m.linsep odd.parquet --memory 2MB --json")
+    theirs = cli("evaluate m.linsep odd.parquet --json")
+    assert "never saw 'maybe'" in ours.err and "left out 1 row" in ours.err
+    assert ours.json["auc"] == pytest.approx(theirs.json["auc"], abs=1e-12)
+    assert {**ours.json, "auc": 0} == {**theirs.json, "auc": 0}
+
+
+def test_a_sketch_keeps_the_auc(cli, shop, monkeypatch):
+    monkeypatch.setattr(running, "SKETCH", 200)
+    monkeypatch.setattr(running, "JOINED_SKETCH", 400)
+    cli("fit whole.parquet -C 1e-5 -o m.linsep")
+    scores = linsep.load("m.linsep").decision_function(shop)
+    found = cli("evaluate m.linsep parquet --memory 2MB --json").json["auc"]
+    assert found == pytest.approx(roc_auc_score(shop["left"], scores), abs=1e-3)
+
+
+def test_a_test_file_a_proof_and_other_rows(cli, shop):
+    shop[::2].write_csv("half.csv")
+    assert cli("fit parquet --test half.csv -o m.linsep --json").json["test"]["rows"] == ROWS // 2
+    cli("verify m.linsep half.csv --memory 1MB", status=1)
+    cli("separable whole.csv -o proof.linsep", status=1)
+    cli("verify proof.linsep csv --memory 2MB")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: "Sales, 2024\n\n" + text.replace("\n", "\r\n") + "\r\n" * 9000,
+        lambda text: "\ufeff" + text.replace(",", ";").replace(".", ",").rstrip(),
+        lambda text: text.partition("\n")[2],
+    ],
+    ids=["title and blank lines", "semicolons", "no header"],
+)
+def test_csv_as_people_save_it(cli, shop, saved):
+    Path("odd.csv").write_bytes(saved(shop.drop("town").write_csv()).encode())
+    assert_same_fit(cli("fit odd.csv --memory 1MB --json").json, cli("fit odd.csv --json").json)
+
+
+def test_labels_that_differ_between_parts(cli, shop):
+    row = pl.int_range(ROWS)
+    label = pl.when(row < 3000).then(pl.lit("1")).when(row < 5000).then(None)
+    label = label.when(row < 8000).then(pl.lit("Other")).otherwise(pl.lit("other"))
+    shop.with_columns(left=label).write_csv("odd.csv")
+    ours = cli("fit odd.csv --method logistic --memory 1MB --json").json
+    assert ours["data"]["classes"] == {"1": 3000, "other": 7000}
+    assert_same_fit(ours, cli("fit odd.csv --method logistic --json").json)
+
+
+@pytest.mark.parametrize("line", ["30,abc,1,no", "30,1", '30,"1,1,no'])
+def test_a_bad_line_is_named_by_its_place_in_the_file(cli, shop, line):
+    lines = shop.drop("town").write_csv().splitlines()
+    lines[7000] = line
+    Path("bad.csv").write_text("\n".join(lines))
+    assert "bad.csv, line 7001" in cli("fit bad.csv --memory 1MB", status=2).err
+
+
+def test_a_damaged_or_disagreeing_file_is_named(cli, shop):
+    victim = Path("parquet/part10.parquet")
+    intact = victim.read_bytes()
+    for damaged in (intact[:-20], b"", intact[:50] + bytes(3000) + intact[3050:]):
+        victim.write_bytes(damaged)
+        assert "part10.parquet is a damaged" in cli("fit parquet -o m.linsep", status=2).err
+    shop.rename({"age": "years"}).write_parquet(victim)
+    error = cli("fit parquet -o m.linsep", status=2).err
+    assert "part10.parquet does not have" in error and "lacks 'age' and adds 'years'" in error
+    shop.cast({"age": pl.String}).write_parquet(victim)
+    assert "part10.parquet, column 'age'" in cli("fit parquet -o m.linsep", status=2).err
+    assert not Path("m.linsep").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("csv --cv 3", "--cv needs all the rows"),
+        ("csv -C auto", "-C auto needs all the rows"),
+        ("csv --method perceptron", "--method perceptron needs all the rows"),
+        ("csv --method logistic --label town", "--multi-class ovr"),
+        ("csv --memory 12", "such as 500MB"),
+        ("- --memory 1GB", "can be read only once"),
+        ("csv missing.csv", "missing.csv"),
+        ("csv -o csv/m.linsep", "part of the folder"),
+        ("csv/part1.csv csv/part3.csv", "one class"),
+        ("csv/part2.csv --memory 1GB", "no rows of data"),
+    ],
+)
+def test_refusals(cli, shop, line, words):
+    assert words in cli(f"fit {line}", status=2).err
+
+
+def test_an_unreachable_scheduler_is_named(cli, shop, monkeypatch):
+    monkeypatch.setattr(connecting, "SCHEDULER_WAIT", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+    error = cli(f"fit parquet --scheduler {address}", status=2).err
+    assert f"No Dask scheduler answers at {address}" in error
+
+
+def test_the_commands_on_a_cluster(cli, shop, cluster):
+    local, there = (
+        "parquet --memory 8MB",
+        f"parquet --memory 8MB --scheduler {cluster.scheduler_address}",
+    )
+    ours, theirs = cli(f"fit {there} -o m.linsep --json").json, cli(f"fit {local} --json").json
+    assert ours["certificate"] == theirs["certificate"]
+    cli(f"verify m.linsep {there}")
+    for command in ("predict", "evaluate"):
+        assert cli(f"{command} m.linsep {there}").out == cli(f"{command} m.linsep {local}").out
+    Path("parquet/part10.parquet").unlink()
+    shop.with_columns(spent=np.inf).write_parquet("parquet/part10.parquet")
+    assert "part10.parquet, row 1" in cli(f"fit {there}", status=2).err
