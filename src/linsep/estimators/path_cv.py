@@ -155,6 +155,7 @@ class PathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             for rows in fold
         )
         path = Path(self._template(), *train, workers)
+        path.matrix = path.matrix.compact()
         score = path.scorer(self.scoring, *test)
         figures = np.empty((2, Cs.size))
         for position in np.argsort(Cs):

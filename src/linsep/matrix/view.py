@@ -9,10 +9,13 @@ from linsep.matrix.rounding import enclose_column_sums, enclose_sum
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.kernels import fast_kernel, kernel
+from linsep.runtime.prefetch import AHEAD_ENTRIES, CACHE_LINE, prefetch
 from linsep.runtime.workers import Workers, row_chunks
 
 # Rows summed plainly before their total joins the compensated sum.
-RUN = 16
+RUN = 64
+# How many rows early a row is fetched.
+AHEAD = 8
 
 
 class DenseView(Matrix):
@@ -43,10 +46,15 @@ class DenseView(Matrix):
         return scores
 
     def _transpose_times(self, u: Floats) -> Floats:
+        return self._column_sums(u)[0]
+
+    def _column_sums(self, u: Floats) -> Floats:
+        """Zᵀu and |Z|ᵀ|u|."""
+
         def part(chunk: slice) -> Floats:
-            total = np.zeros(self.width)
-            _transpose_times(self.X, chunk.start, chunk.stop, self.centre, self.constant, u, total)
-            return total
+            rows, sums = chunk.start + np.flatnonzero(u[chunk] != 0), np.zeros((4, self.width))
+            _column_sums(self.X, rows, self.centre, self.constant, u, sums)
+            return sums[:2]
 
         return add_up(self.workers.map(part, self._chunks))
 
@@ -104,16 +112,9 @@ class DenseView(Matrix):
         return enclose_sum(scores, magnitude, self.width + 1, self.width)
 
     def enclose_transpose_times(self, u: Floats) -> tuple[Enclosure, Floats]:
-        def part(chunk: slice) -> Floats:
-            sums = np.zeros((4, self.width))
-            _compensated_transpose_times(
-                self.X, chunk.start, chunk.stop, self.centre, self.constant, u, sums
-            )
-            return sums
-
-        total, _, magnitude, _ = add_up(self.workers.map(part, self._chunks))
-        # The centring, the product, a run, two for Kahan's sum, and the sum over the chunks.
-        roundings = 2 + RUN + 2 + len(self._chunks)
+        total, magnitude = self._column_sums(u)
+        # The centring, the product, two for four rows, a run, two for Kahan's sum, and the chunks.
+        roundings = 2 + 2 + RUN // 4 + 2 + len(self._chunks)
         return enclose_column_sums(total, magnitude, roundings, self.n_rows)
 
 
@@ -162,38 +163,34 @@ def _strict_times(
         scores[i], magnitude[i] = score, size
 
 
-# total += sum of u_i z_i
+# total = Σ u_i z_i and magnitude = Σ |u_i z_i| over `rows`, four at a time. Runs of rows join the
+# total by Kahan's method, whose error does not grow with their number.
 @kernel
-def _transpose_times(
-    X: Features, start: int, stop: int, centre: Floats, constant: float, u: Floats, total: Floats
+def _column_sums(
+    X: Features, rows: Ints, centre: Floats, constant: float, u: Floats, sums: Floats
 ) -> None:
-    mass = 0.0
-    for i in range(np.uint64(start), np.uint64(stop)):
-        factor = u[i]
-        if factor != 0.0:
-            mass += factor
-            for j in range(X.shape[1]):
-                total[j] += factor * (X[i, j] - centre[j])
-    total[-1] += constant * mass
+    def entry(position: int) -> tuple[Floats, float]:
+        _ask_for(X, rows, position)
+        row = rows[min(position, rows.size - 1)]
+        return X[row], u[row] if position < rows.size else 0.0
 
-
-# The same, with runs of rows added by Kahan's method, whose error does not grow with their number.
-@kernel
-def _compensated_transpose_times(
-    X: Features, start: int, stop: int, centre: Floats, constant: float, u: Floats, sums: Floats
-) -> None:
-    total, lost, magnitude, run = sums[0], sums[1], sums[2], sums[3]
+    total, magnitude, lost, run = sums[0], sums[1], sums[2], sums[3]
     d = X.shape[1]
-    for first in range(start, stop, RUN):
-        for i in range(np.uint64(first), np.uint64(min(first + RUN, stop))):
-            factor = u[i]
-            if factor != 0.0:
-                for j in range(d):
-                    term = factor * (X[i, j] - centre[j])
-                    run[j] += term
-                    magnitude[j] += abs(term)
-                run[d] += factor * constant
-                magnitude[d] += abs(factor * constant)
+    for first in range(0, rows.size, RUN):
+        for k in range(first, min(first + RUN, rows.size), 4):
+            (x0, u0), (x1, u1), (x2, u2), (x3, u3) = (
+                entry(k),
+                entry(k + 1),
+                entry(k + 2),
+                entry(k + 3),
+            )
+            for j in range(d):
+                t0, t1 = u0 * (x0[j] - centre[j]), u1 * (x1[j] - centre[j])
+                t2, t3 = u2 * (x2[j] - centre[j]), u3 * (x3[j] - centre[j])
+                run[j] += (t0 + t1) + (t2 + t3)
+                magnitude[j] += (abs(t0) + abs(t1)) + (abs(t2) + abs(t3))
+            run[d] += constant * ((u0 + u1) + (u2 + u3))
+            magnitude[d] += constant * ((abs(u0) + abs(u1)) + (abs(u2) + abs(u3)))
         for j in range(d + 1):
             corrected = run[j] - lost[j]
             updated = total[j] + corrected
@@ -201,10 +198,19 @@ def _compensated_transpose_times(
             total[j], run[j] = updated, 0.0
 
 
+# Scattered rows are asked for early, since the processor cannot guess them.
+@kernel
+def _ask_for(X: Features, rows: Ints, position: int) -> None:
+    if position + AHEAD < rows.size:
+        for j in range(0, min(X.shape[1], AHEAD_ENTRIES), CACHE_LINE):
+            prefetch(X, rows[position + AHEAD] * X.shape[1] + j)
+
+
 @kernel
 def _gather(X: Features, rows: Ints, centre: Floats, constant: float, array: Floats) -> None:
     d = X.shape[1]
     for k in range(rows.size):
+        _ask_for(X, rows, k)
         i = np.uint64(rows[k])
         for j in range(d):
             array[k, j] = X[i, j] - centre[j]
@@ -214,6 +220,7 @@ def _gather(X: Features, rows: Ints, centre: Floats, constant: float, array: Flo
 @kernel
 def _count(X: Features, rows: Ints, centre: Floats, counts: Ints) -> None:
     for k in range(rows.size):
+        _ask_for(X, rows, k)
         i, count = np.uint64(rows[k]), 0
         for j in range(X.shape[1]):
             count += X[i, j] != centre[j]
@@ -226,6 +233,7 @@ def _compress(
 ) -> None:
     columns = np.empty(X.shape[1], np.uint32)
     for k in range(rows.size):
+        _ask_for(X, rows, k)
         i, count = np.uint64(rows[k]), np.uint64(0)
         for j in range(X.shape[1]):  # No branch here: its outcome could not be predicted.
             columns[count] = j

@@ -7,6 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+# Doubles in a line of the cache, and how many of a coming row's are worth asking for.
+CACHE_LINE = 8
+AHEAD_ENTRIES = 128
 # LLVM's arguments for: a read, kept in every level of cache, of data.
 _READ_SOON = (0, 3, 1)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
 from linsep.solvers.newton.method import Held, Newton
-from linsep.solvers.newton.solver import newton
+from linsep.solvers.newton.solver import WARM_SOFTNESS, newton
 from linsep.solvers.request import Candidate, Request
 from linsep.solvers.sample import is_tall, thinned
 from linsep.solvers.working_set import WorkingSet
@@ -53,7 +53,11 @@ class _Rounds:
         self.widenings = 0
         self.objective, matrix = working.objective, working.objective.matrix
         size = int(FIRST_SIZE * math.sqrt(matrix.n_rows * matrix.width))
-        self.softness = _first_softness(working.start_afresh(size))
+        if request.start is not None and request.start.pull.any():
+            working.resume(size // 2, request.start.pull)
+            self.softness = WARM_SOFTNESS
+        else:
+            self.softness = _first_softness(working.start_afresh(size))
 
     def candidates(self) -> Iterator[Candidate]:
         last_step, has_new_rows = self.budget.steps + MOST_STEPS, True

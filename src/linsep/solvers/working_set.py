@@ -11,6 +11,7 @@ from linsep.solvers.request import Candidate
 INFORMATIVE = 0.5
 # A quantile is read from about this many of the rows below it.
 QUANTILE_ROWS = 500
+SETTLED = 1e-12
 
 
 class WorkingSet:
@@ -51,6 +52,11 @@ class WorkingSet:
         """Take the nearest rows, each with α = c/2. Returns their typical distance."""
         return self._restart(self._nearest(size))
 
+    def resume(self, size: int, pull: Floats) -> None:
+        """Take the nearest rows, with the pulls of an earlier solution."""
+        self._rows, self._pull = np.arange(pull.size), self._in_range(pull, self._limit)
+        self.narrow(size, self._once_wrong)
+
     def widen(self) -> float:
         """After a plane that strayed too far, add the rows that it met first on its way."""
         way = np.abs(self._shortfall / (self._latest - self._shortfall))
@@ -79,8 +85,13 @@ class WorkingSet:
 
     def accept(self, found: Candidate) -> None:
         self.theta, self._shortfall = found.theta, self._latest
-        limit = self._limit[self._rows]
-        self._pull = limit * np.clip(found.pull / limit, 0, 1)
+        self._pull = self._in_range(found.pull, self._limit[self._rows])
+
+    @staticmethod
+    def _in_range(pull: Floats, limit: Floats) -> Floats:
+        """Pulls that only rounding keeps from a bound are put on it."""
+        share = pull / limit
+        return limit * np.where(share > 1 - SETTLED, 1, np.maximum(share, 0))
 
     def _nearest(self, size: int) -> Mask:
         distance = np.square(self._shortfall)

@@ -1,6 +1,7 @@
 """Newton's method on all the rows at once."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from linsep.solvers.request import Candidate, Objective, Request
 # At first, σ‖z‖² is at most this, so that the penalty still smooths the first minimisations.
 FIRST_STIFFNESS = 100.0
 # How widely a hinge is rounded off around a start that is already close.
-WARM_SOFTNESS = 0.1
+WARM_SOFTNESS = 0.06
 
 
 def newton(
     objective: Objective, request: Request, most_steps: int = MOST_STEPS
 ) -> Iterator[Candidate]:
+    objective = replace(objective, matrix=objective.matrix.compact())
     return newton_candidates(_started(objective, request), request.tol, most_steps)
 
 

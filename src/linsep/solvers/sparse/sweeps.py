@@ -17,11 +17,9 @@ from linsep.certificates.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from linsep.matrix.sparse import Arrays, SparseMatrix
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.kernels import fast_kernel, kernel
-from linsep.runtime.prefetch import prefetch
+from linsep.runtime.prefetch import AHEAD_ENTRIES, CACHE_LINE, prefetch
 
 _HINGE, _SQUARED, _LOGISTIC = range(3)
-# Entries of a coming row that are fetched early, and doubles in a line of the cache.
-AHEAD, CACHE_LINE = np.uint64(128), 8
 
 
 class TwoClassSweeps:
@@ -99,7 +97,11 @@ def _two_class_sweep(
     for visit in range(rows.size):
         if visit + 2 < rows.size:  # The order is random, so the processor cannot guess it.
             first = indptr[rows[visit + 2]]
-            for p in range(first, min(indptr[rows[visit + 2] + 1], first + AHEAD), CACHE_LINE):
+            for p in range(
+                first,
+                min(indptr[rows[visit + 2] + 1], first + np.uint64(AHEAD_ENTRIES)),
+                CACHE_LINE,
+            ):
                 prefetch(data, p)
                 prefetch(indices, p)
         i = np.uint64(rows[visit])
