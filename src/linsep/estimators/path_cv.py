@@ -151,10 +151,10 @@ class PathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ) -> Floats:
         """The score and the gap of each C."""
         train, test = (
-            [None if part is None else _safe_indexing(part, rows) for part in (X, y, weights)]
+            (_safe_indexing(X, rows), y[rows], None if weights is None else weights[rows])
             for rows in fold
         )
-        path = Path(self._template(), *train, workers)
+        path = Path(self._template(), *train, workers=workers)
         path.matrix = path.matrix.compact()
         score = path.scorer(self.scoring, *test)
         figures = np.empty((2, Cs.size))

@@ -14,10 +14,7 @@ AHEAD_ENTRIES = 128
 _READ_SOON = (0, 3, 1)
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Never faults, even past the array's end."""
-
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
@@ -26,3 +23,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(hint, [address, *map(cgutils.int32_t, _READ_SOON)])
 
     return types.void(array, index), generate
+
+
+# prefetch(array, index) never faults, even past the array's end.
+prefetch: Any = intrinsic(_prefetch)

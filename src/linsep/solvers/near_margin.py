@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
-from linsep.solvers.newton.method import Held, Newton
+from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import WARM_SOFTNESS, newton
 from linsep.solvers.request import Candidate, Request
 from linsep.solvers.sample import is_tall, thinned
@@ -72,7 +72,7 @@ class _Rounds:
         method = Newton(part, start, self.softness, self.budget, held)
         last_pass = self.budget.steps
         for guess in method.rounds(most_steps):
-            is_solved = guess <= self.tol / 2 and self._drift(method, held) <= self.tol / 4
+            is_solved = guess <= self.tol / 2 and self._drift(part, method) <= self.tol / 4
             work = STEP_COST * (self.budget.steps - last_pass) * part.matrix.n_rows
             if not (is_solved or work >= n_rows or method.has_run_away):
                 continue
@@ -97,13 +97,13 @@ class _Rounds:
         working.accept(method.candidate)
         return False
 
-    def _drift(self, method: Newton, held: Held) -> float:
+    def _drift(self, part: BinaryObjective, method: Newton) -> float:
         """The part of the gap that comes from θ not being the one that the pulls make."""
         if self.tol >= SAMPLE_TOL:
             return 0.0
-        part, penalty, (theta, pull, _) = method.objective, self.objective.penalty, method.candidate
+        penalty, (theta, pull, _) = part.penalty, method.candidate
         alpha = np.clip(pull * part.signs, 0, part.caps)
-        force = part.matrix.transpose_times(part.pull(alpha)) + held.force
+        force = part.matrix.transpose_times(part.pull(alpha)) + method.held.force
         force -= np.clip(force, -penalty.l1_ratio, penalty.l1_ratio)
         off = penalty.penalised(force - penalty.ridge * theta)
         return float(off @ off) / (2 * penalty.ridge * method.size)

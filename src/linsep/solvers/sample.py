@@ -1,7 +1,11 @@
 """A smaller problem that stands for a tall one, to find a start."""
 
+from typing import TypeVar
+
 import numpy as np
 
+from linsep.certificates.binary import BinaryObjective
+from linsep.certificates.joint import JointObjective
 from linsep.solvers.request import Objective
 
 # A sample holds one row in this many.
@@ -10,8 +14,10 @@ THINNING = 8
 LEAST_ROWS_A_COLUMN = 2
 LEAST_ROWS = 100
 
+Kind = TypeVar("Kind", BinaryObjective, JointObjective)
 
-def thinned(objective: Objective, seed: int) -> Objective:
+
+def thinned(objective: Kind, seed: int) -> Kind:
     """A stratified sample, whose caps are raised so that each class keeps its total."""
     random = np.random.default_rng(seed)
     least = max(LEAST_ROWS, LEAST_ROWS_A_COLUMN * objective.matrix.width)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from linsep.certificates.losses import LOGISTIC
 from linsep.solvers.newton.method import MOST_STEPS
 from linsep.solvers.newton.solver import newton, origin
-from linsep.solvers.request import Candidate, Objective, Request
-from linsep.solvers.sample import is_tall, thinned
+from linsep.solvers.request import Candidate, Request
+from linsep.solvers.sample import Kind, is_tall, thinned
 
 # A sample's optimum is only near the true one, so there is no use in solving it more closely.
 SAMPLE_TOL = 1e-3
@@ -18,7 +18,7 @@ LEAST_ROWS = 8000
 PATIENT_STEPS = 100
 
 
-def newton_from_sample(objective: Objective, request: Request) -> Iterator[Candidate]:
+def newton_from_sample(objective: Kind, request: Request) -> Iterator[Candidate]:
     objective = replace(objective, matrix=objective.matrix.compact())
     if request.start is None and is_tall(objective, ROWS_A_COLUMN, LEAST_ROWS):
         rough = replace(request, tol=SAMPLE_TOL)

@@ -94,7 +94,7 @@ class Rivals(Pieces):
 
     def __init__(self, objective: JointObjective) -> None:
         self.objective = objective
-        super().__init__(1.0 - objective.own, objective.caps, objective.caps)
+        super().__init__(np.where(objective.own, 0.0, 1.0), objective.caps, objective.caps)
 
     def pull(self, q: Floats) -> Floats:
         return self.objective.pull(q * ~self.objective.own)

@@ -26,6 +26,7 @@ from linsep.solvers.systems.choose import newton_system
 # A minimisation ends when what is left of it is this share of the multipliers' move.
 INNER_ACCURACY = 0.05
 MOST_INNER_STEPS = 40
+REFINING_STEPS = 2
 # Below this, in scores, rounding decides which rows are on the margin.
 LEAST_SOFTNESS = 1e-9
 # The L1 term starts with this share of its column's curvature, if every row were at the margin.
@@ -50,6 +51,10 @@ NOTHING_HELD = Held()
 
 
 class Newton:
+    _rows: Local  # The loss at the present scores.
+    _columns: Local  # The penalty at the present θ.
+    _force: Floats  # Zᵀu, the held rows included.
+
     def __init__(
         self,
         objective: Objective,
@@ -104,6 +109,12 @@ class Newton:
             if self._kinks():
                 tightening = 4 if steps <= 4 else 2 if steps <= 10 else 1
                 self._recentre(tightening if self.softness > LEAST_SOFTNESS else 1)
+
+    def refine(self) -> None:
+        """Step on with the same multipliers, to shrink what inexact steps left of Zᵀu's mismatch."""
+        for _ in range(REFINING_STEPS):
+            if self.budget.spend():
+                self._step()
 
     def _minimise(self) -> tuple[int, float]:
         """Steps until the multipliers should move; one, if there are none. Says what is left."""

@@ -28,6 +28,8 @@ def newton_candidates(
     for guess in method.rounds(most_steps):
         if guess <= tol:
             yield method.candidate
+            method.refine()
+            yield method.candidate
     yield method.candidate
 
 

@@ -80,7 +80,8 @@ class _Descent:
     def candidates(self) -> Iterator[Candidate]:
         """Sweep until it stalls. Only a sweep of all the rows can tell that the gap is small."""
         n_rows, target = self.sweeps.matrix.n_rows, self.tol / 2
-        rows, cut, review_at = np.arange(n_rows), math.inf, 0.0
+        rows: Ints = np.arange(n_rows)
+        cut, review_at = math.inf, 0.0
         gaps = [1.0] * STALL_SWEEPS
         while self.budget.spend():
             is_review = rows.size == n_rows

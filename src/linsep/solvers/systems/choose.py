@@ -3,6 +3,7 @@
 import math
 from typing import cast
 
+from linsep.certificates.joint import JointObjective
 from linsep.certificates.losses import HINGE, LOGISTIC
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.budget import Budget
@@ -16,6 +17,8 @@ from linsep.solvers.systems.row_space import RowSpace
 NARROW = 1000
 # The most unknowns that are ever factored. The system and its factor then take 1 GB.
 MOST_FACTORED = 8000
+# Past this many, Crammer-Singer is quicker with each class's block as a preconditioner.
+MOST_FACTORED_JOINTLY = 2000
 # Multiply-adds above which a softmax Hessian is not formed: conjugate gradients need far fewer.
 SOFTMAX_WORK = 1e8
 # A Hessian whose rows are this far out still cuts the error by that factor at each step.
@@ -23,13 +26,24 @@ LOGISTIC_STALENESS = 0.1
 
 
 def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> System:
+    """`exact` asks for every row's present curvature, so that the last steps gain the most."""
     matrix, l1_ratio = objective.matrix, objective.penalty.l1_ratio
-    unknowns, joint = math.prod(objective.plane_shape), len(objective.plane_shape) == 2
     is_wide = isinstance(matrix, SparseMatrix) and matrix.width > NARROW
     few_curved_rows = objective.loss is HINGE or matrix.width > matrix.n_rows
     if is_wide and few_curved_rows and l1_ratio < 1:
         return RowSpace(cast(SparseMatrix, matrix), budget)
-    costly = joint and objective.loss is LOGISTIC and matrix.n_rows * unknowns**2 > SOFTMAX_WORK
-    if unknowns > MOST_FACTORED or (objective.loss is not HINGE and is_wide) or costly:
+    if not _is_worth_factoring(objective, is_wide):
+        joint = isinstance(objective, JointObjective)
         return ColumnSpace(matrix, budget, sums_to_zero=joint and not l1_ratio)
     return Cholesky(matrix, LOGISTIC_STALENESS if objective.loss is LOGISTIC and not exact else 0)
+
+
+def _is_worth_factoring(objective: Objective, is_wide: bool) -> bool:
+    unknowns = math.prod(objective.plane_shape)
+    if is_wide and objective.loss is not HINGE:
+        return False
+    if not isinstance(objective, JointObjective):
+        return unknowns <= MOST_FACTORED
+    if objective.loss is HINGE:
+        return unknowns <= MOST_FACTORED_JOINTLY
+    return objective.matrix.n_rows * unknowns**2 <= SOFTMAX_WORK

@@ -40,7 +40,9 @@ class RowSpace:
         direction = self._inverse * force
         correction = np.zeros((*force.shape[:-1], self.matrix.n_rows))
         if self._rows.size:
-            change = self._solve_rows(-self._band.times(direction), np.vdot(force, direction))
+            change = self._solve_rows(
+                -self._band.times(direction), float(np.vdot(force, direction))
+            )
             direction += self._inverse * self._band.transpose_times(change)
             correction[..., self._rows] = change
         return Step(direction, self.matrix.times(direction), correction)
