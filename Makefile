@@ -8,7 +8,7 @@ demo: .venv/.runtime
 	$(BIN)/linsep demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

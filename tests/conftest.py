@@ -1,4 +1,10 @@
+import os
+
 from hypothesis import settings
+
+# Tests run in several processes, and an idle BLAS thread spins on a core that another needs.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -4,14 +4,13 @@ import doctest
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import matplotlib
 import pytest
 
 import linsep
+from linsep.cli.main import run
 from tests.support import data_file
 
 ROOT = Path(__file__).parents[1]
@@ -33,9 +32,7 @@ def run_python(code, names, page):
 def run_commands(code):
     for line in re.findall(r"^linsep .*", code, re.MULTILINE):
         stated = re.search(r"# exits (\d+)", line)
-        command = [sys.executable, "-m", *shlex.split(line, comments=True)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == int(stated[1] if stated else 0), (line, done.stderr)
+        assert run(shlex.split(line, comments=True)[1:]) == int(stated[1] if stated else 0), line
 
 
 @each_page

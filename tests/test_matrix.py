@@ -44,6 +44,23 @@ def test_products_agree_with_numpy(stored, intercept):
     np.testing.assert_array_equal(matrix.take(rows).to_array(np.arange(3)), Z[rows])
 
 
+def test_products_for_several_classes_and_of_squares(stored):
+    X, features = stored
+    matrix = as_matrix(features)
+    Z = np.c_[X - matrix.centre, np.ones(len(X))]
+    rng = np.random.default_rng(1)
+    thetas, u = rng.normal(size=(3, 8)), rng.random((3, 90))
+    np.testing.assert_allclose(matrix.times(thetas), thetas @ Z.T, rtol=1e-9)
+    np.testing.assert_allclose(matrix.transpose_times(u), u @ Z, rtol=1e-9)
+    np.testing.assert_allclose(matrix.gram_diagonal(u), u @ Z**2, rtol=1e-9)
+    np.testing.assert_allclose(matrix.gram_diagonal(u[0]), u[0] @ Z**2, rtol=1e-9)
+    np.testing.assert_allclose(matrix.squares_times(u[0, :8]), Z**2 @ u[0, :8], rtol=1e-9)
+    every_row = np.arange(90)
+    np.testing.assert_array_equal(matrix.compact().to_array(every_row), Z)
+    some_columns = matrix.take_columns(np.array([0, 4]))
+    np.testing.assert_array_equal(some_columns.to_array(every_row), Z[:, [0, 4, 7]])
+
+
 def test_enclosures_hold_the_exact_products_tightly(stored):
     X, features = stored
     matrix = as_matrix(features)

@@ -39,7 +39,7 @@ class Hyperplane:
         w, b = np.array(self.w, dtype=np.float64), np.array(self.b, dtype=np.float64)
         if w.ndim != 1 or not w.size or b.size != 1:
             raise ValueError(
-                f"w must be a vector and b one number, but their shapes are {w.shape} and {b.shape}."
+                f"w must be a vector and b one number, but have shapes {w.shape} and {b.shape}."
             )
         if not (np.isfinite(w).all() and np.isfinite(b).all()):
             raise ValueError("w and b must be finite.")

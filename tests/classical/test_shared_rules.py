@@ -197,10 +197,11 @@ def test_options_that_cannot_be_honoured(model, message):
     ids=repr,
 )
 def test_ctrl_c_ends_a_fit_that_would_never_end(model):
-    threading.Timer(0.2, _thread.interrupt_main).start()
+    before, timer = set(threading.enumerate()), threading.Timer(0.2, _thread.interrupt_main)
+    timer.start()
     with pytest.raises(KeyboardInterrupt):
         model.set_params(max_iter=10**12, n_threads=2).fit(IRIS[0], np.arange(150) % 3)
-    assert not any(thread.name.startswith("ThreadPool") for thread in threading.enumerate())
+    assert set(threading.enumerate()) <= before | {timer}
 
 
 def test_small_dense_fits_compile_nothing(tmp_path):

@@ -14,19 +14,18 @@ from linsep.blocks.training import Block
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.in_blocks import BlockProblem
 from linsep.matrix.base import BLOCK
-from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.arrays import Features, Floats, Ints
+from linsep.runtime.kernels import kernel
 
 # The objective is measured at these shares of the way from the best plane to the latest.
 LENGTHS = np.array([0, 1 / 16, 1 / 4, 1 / 2, 1])
 # Rows are in the way if they would cross the margin within this many times that step.
 BEYOND = 1.5
-# A group with this share of a block's rows is summed in place. Smaller ones are copied out.
-LARGE_SHARE = 0.05
 
 
 class Groups(NamedTuple):
     keys: Ints
-    sums: Floats  # Σ c z, and then Σ c, for each.
+    sums: Floats  # Σ c (x - centre), and then Σ c, for each.
 
 
 class Found(NamedTuple):
@@ -71,13 +70,13 @@ def sift(problem: BlockProblem, sieve: Sieve, block: Block, taken: Ints) -> Foun
     in_doubt = np.any([distance < limit for distance, limit in pairs], axis=0)
     earlier = places.searchsorted(taken)
     in_doubt[earlier] = False
-    new = np.flatnonzero(in_doubt)
+    new: Ints = np.flatnonzero(in_doubt)
     caps = objective.caps.copy()
     caps[earlier] = caps[new] = 0
-    groups = _summed(objective, _keys(objective, shortfalls), caps)
-    pair_rows = problem.split.rows(block.training.labels)
-    rows = rows_of(block, new if pair_rows is None else pair_rows[new])
-    return Found([rows], [groups], _losses(objective.caps, shortfalls))
+    X, pair_rows = block.training.X, problem.split.rows(block.training.labels)
+    X, new = (X, new) if pair_rows is None else (X[pair_rows], pair_rows[new])
+    groups = _summed(X, block.centre, _keys(objective, shortfalls), caps)
+    return Found([rows_of(block, new)], [groups], _losses(objective.caps, shortfalls))
 
 
 def merged(parts: list[Groups]) -> Groups:
@@ -113,18 +112,26 @@ def _keys(objective: BinaryObjective, shortfalls: list[Floats]) -> Ints:
     return keys
 
 
-def _summed(objective: BinaryObjective, keys: Ints, caps: Floats) -> Groups:
-    matrix, masses = objective.matrix, np.bincount(keys, caps)
-    present, is_large = np.flatnonzero(masses), masses > LARGE_SHARE * masses.sum()
-    sums = np.zeros((masses.size, matrix.width))
-    for key in np.flatnonzero(is_large):
-        sums[key] = matrix.transpose_times(caps * (keys == key))
-    others, step = np.flatnonzero(~is_large[keys]), BLOCK // matrix.width + 1
-    for rows in np.split(others, range(step, others.size, step)):
-        shape = masses.size, rows.size
-        members = sp.csc_array((caps[rows], keys[rows], np.arange(rows.size + 1)), shape=shape)
-        sums += members @ matrix.to_array(rows)
-    return Groups(present, np.column_stack([sums[present], masses[present]]))
+def _summed(X: Features, centre: Floats, keys: Ints, caps: Floats) -> Groups:
+    sums, step = np.zeros((int(keys.max()) + 1, centre.size + 1)), BLOCK // centre.size + 1
+    for start in range(0, keys.size, step):
+        rows, run_sums = slice(start, start + step), np.zeros_like(sums)
+        run = X[rows].toarray() if sp.issparse(X) else np.ascontiguousarray(X[rows])
+        run.flags.writeable = False  # Read-only and writable input then share the kernel.
+        _add_rows(run, centre, keys[rows], caps[rows], run_sums)
+        sums += run_sums
+    present = np.flatnonzero(sums[:, -1])
+    return Groups(present, sums[present])
+
+
+# sums_k += c_i (x_i - centre, 1), over the rows i whose key is k
+@kernel
+def _add_rows(X: Features, centre: Floats, keys: Ints, caps: Floats, sums: Floats) -> None:
+    for i in range(keys.size):
+        total, cap = sums[keys[i]], caps[i]
+        for j in range(centre.size):
+            total[j] += cap * (X[i, j] - centre[j])
+        total[centre.size] += cap
 
 
 def _losses(caps: Floats, shortfalls: list[Floats]) -> Floats:

@@ -125,9 +125,7 @@ class _Rounds:
         """The rows farthest from both margins go back into groups."""
         keep = self.job.room - self.size
         if len(rows.X) > keep:
-            gathered = self._reduced(
-                rows, Groups(np.zeros(0, int), np.zeros((0, self.best.size + 1)))
-            )
+            gathered = self._reduced(rows, Groups(np.zeros(0, int), np.zeros((0, self.best.size))))
             shortfalls = Sieve(np.array([self.best, self.planes[-1]]), self.doubts).shortfalls(
                 gathered
             )
@@ -157,7 +155,7 @@ class _Rounds:
         centre, constant, masses = sample.matrix.centre, sample.matrix.constant, summed.sums[:, -1]
         array = np.full((n_rows + masses.size, centre.size + 1), constant)
         np.subtract(rows.X, centre, out=array[:n_rows, :-1])
-        array[n_rows:, :-1] = summed.sums[:, :-2] / masses[:, None]
+        array[n_rows:, :-1] = summed.sums[:, :-1] / masses[:, None]
         return replace(
             sample,
             matrix=DenseMatrix(array, centre, constant, sample.matrix.workers),

@@ -14,7 +14,7 @@ from linsep.blocks.passes import Pass, Steps
 from linsep.blocks.training import Block
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.in_blocks import BlockProblem
-from linsep.runtime.arrays import Floats, Ints
+from linsep.runtime.arrays import EPSILON, Floats, Ints
 from linsep.solvers.blocks.job import Job
 from linsep.solvers.newton.method import LEAST_CURVATURE
 from linsep.solvers.newton.terms import Local, loss_term
@@ -48,11 +48,11 @@ def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
         decrement = float(here.force @ step)
         budget.report(f"gap about {min(decrement / here.value, 1):.0e}")
         is_last = not (budget.spend() and 0 < decrement < math.inf)
-        if is_last or (length == 1 and decrement <= job.request.tol * here.value):
+        if is_last or (length == 1 and _is_near(job, here, decrement)):
             if (yield from _judge(job, theta, step)) or is_last:
                 return False
             idle, gap = (0, job.best.gap) if job.best.gap < gap / 2 else (idle + 1, gap)
-            if idle >= PATIENCE and decrement <= job.request.tol**2 * here.value:
+            if idle >= PATIENCE and decrement <= max(job.request.tol**2, EPSILON) * here.value:
                 return False
         there = yield from _model(job, theta + length * step)
         slope = -float(there.force @ step)
@@ -66,6 +66,16 @@ def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
             length *= min(LONGEST, max(SHORTEST, decrement / (decrement + slope)))
     yield from _judge(job, theta, step)
     return True
+
+
+def _is_near(job: Job, model: Quadratic, decrement: float) -> bool:
+    """Whether a proof is likely, and so worth a pass and the dual point's journey.
+
+    The squared hinge clips the α of rows that the step takes past the margin. That unbalances about
+    the same share of the pulls as the step gains of the objective, and D pays for it squared.
+    """
+    share, tol = decrement / model.value, max(job.request.tol, EPSILON)
+    return share <= tol and (job.sample.loss.capped or share**2 * model.gram.trace() <= tol)
 
 
 def penalised(job: Job, loss: Quadratic, theta: Floats) -> Quadratic:

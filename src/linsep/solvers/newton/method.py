@@ -111,7 +111,7 @@ class Newton:
                 self._recentre(tightening if self.softness > LEAST_SOFTNESS else 1)
 
     def refine(self) -> None:
-        """Step on with the same multipliers, to shrink what inexact steps left of Zᵀu's mismatch."""
+        """Step on with the same multipliers, to shrink the mismatch that inexact steps left."""
         for _ in range(REFINING_STEPS):
             if self.budget.spend():
                 self._step()

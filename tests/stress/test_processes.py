@@ -1,0 +1,128 @@
+"""Fits in threads, in child processes, from a read-only install, and cut short."""
+
+import _thread
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from threadpoolctl import threadpool_info
+
+from benchmarks.grid import LOSSES, estimator
+from linsep import SoftMarginSVM, load, save
+from linsep.runtime.budget import Budget
+from tests.certified.oracle import random_problem
+
+
+def run_python(code, *arguments, **environment):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.fixture(scope="module")
+def tall():
+    return random_problem(0, 60_000, 20)[:2]
+
+
+def test_fits_in_several_threads_equal_those_made_alone(tall):
+    def fit(loss):
+        return estimator(loss, n_threads=2).fit(*tall).coef_
+
+    blas_before = threadpool_info()
+    alone = list(map(fit, LOSSES))
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(fit, LOSSES * 2))
+    assert np.array_equal(together, alone * 2)
+    assert all(library in threadpool_info() for library in blas_before)
+
+
+@pytest.mark.parametrize(
+    "start", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_a_child_process_fits_after_its_parent_has(tall, start):
+    model = SoftMarginSVM(n_threads=2).fit(*tall)
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
+        again = pool.submit(SoftMarginSVM(n_threads=2).fit, *tall).result(timeout=120)
+    assert np.array_equal(again.coef_, model.coef_)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_ctrl_c_stops_every_thread_and_leaves_the_model_unfitted(monkeypatch, storage):
+    X, y, _ = random_problem(1, 20_000, 10, n_classes=8)
+    steps, spend = [], Budget.spend
+
+    def spend_then_interrupt(budget):
+        allowed = spend(budget)
+        steps.extend([budget] * allowed)
+        if allowed and len(steps) == 10:
+            _thread.interrupt_main()
+        return allowed
+
+    monkeypatch.setattr(Budget, "spend", spend_then_interrupt)
+    model, threads = SoftMarginSVM(n_threads=2), threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(storage(X), y)
+    assert threading.active_count() <= threads and not hasattr(model, "coef_")
+    before_stopping = len(steps)
+    assert model.fit(storage(X), y).certificate_.certified
+    assert before_stopping < (len(steps) - before_stopping) / 2
+
+
+def test_importing_loads_no_heavy_library():
+    heavy = ["polars", "flint", "matplotlib", "dask", "numba", "sklearn"]
+    assert run_python(f"import sys, linsep; print(*set({heavy}) & set(sys.modules))") == []
+
+
+def test_a_small_fit_compiles_nothing(tmp_path):
+    code = """
+from sklearn.datasets import load_breast_cancer
+import linsep
+X, y = load_breast_cancer(return_X_y=True)
+for model in linsep.SoftMarginSVM(), linsep.LogisticRegression():
+    print(linsep.verify(model.fit(X, y), X, y).ok)
+"""
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True", "True"]
+    assert list(tmp_path.rglob("*.nb?")) == []
+
+
+def test_a_large_fit_needs_no_folder_that_it_can_write_to():
+    # Permissions do not bind root, so it is Numba's own test of a folder that is made to fail.
+    code = """
+import numpy as np
+from numba.core import caching
+def refuse(locator):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+import linsep
+from linsep.matrix import view
+X = np.random.default_rng(0).normal(size=(20_000, 10))
+print(linsep.LogisticRegression().fit(X, X[:, 0] > X[::-1, 1]).certificate_.certified)
+print(type(view._times._cache).__name__, len(view._times.signatures))
+"""
+    assert run_python(code) == ["True", "NullCache", "1"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of a file")
+def test_a_write_that_runs_out_of_room_keeps_the_old_file(tall, tmp_path):
+    old = SoftMarginSVM().fit([[0], [1]], [0, 1])
+    save(old, tmp_path / "old")
+    save(SoftMarginSVM().fit(*tall), tmp_path / "new")
+    code = """
+import resource, sys, linsep
+model = linsep.load(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+try:
+    linsep.save(model, sys.argv[2])
+except OSError as error:
+    print(error.filename)
+"""
+    assert run_python(code, tmp_path / "new", tmp_path / "old") == [str(tmp_path / "old")]
+    assert np.array_equal(load(tmp_path / "old").coef_, old.coef_)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "old"]
