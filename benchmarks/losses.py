@@ -21,7 +21,8 @@ from benchmarks.timing import best_of
 from linsep import PathCV
 
 GAP = 1e-6
-PATIENCE = 30.0
+# A peer is stopped at this many times linsep's time, and counted as having taken that long.
+PATIENCE = 10
 
 
 def scikit_solvers(loss, X):
@@ -45,10 +46,10 @@ def scikit_solvers(loss, X):
 
 def race(name, X, y, loss, peers, l1_ratio=0.0):
     model = estimator(loss, l1_ratio=l1_ratio).fit(X, y)
-    ours, _ = best_of(lambda: model.fit(X, y))
+    ours, _ = best_of(lambda: model.fit(X, y), enough=5)
     assert model.certificate_.certified
-    theirs, peer = fastest(peers, X, y, loss, GAP, PATIENCE, l1_ratio)
-    ratio = min(theirs, PATIENCE) / ours
+    theirs, peer = fastest(peers, X, y, loss, GAP, PATIENCE * ours, l1_ratio)
+    ratio = min(theirs / ours, PATIENCE)
     print(f"{name:18}{loss:15}{ours:8.3f} s   {peer:18}{theirs:8.3f} s{ratio:8.1f}", flush=True)
     return ratio
 

@@ -16,13 +16,13 @@ from sklearn.svm import LinearSVC
 from snapml import SupportVectorMachine
 
 from benchmarks.datasets import WORKLOADS
-from benchmarks.race import Peer, fastest, liblinear, scikit, trail
+from benchmarks.race import Peer, fastest, liblinear, optima_of, scikit, trail
 from benchmarks.timing import best_of
 from linsep import SoftMarginSVM
 
 GAP = 1e-4
 # A peer is stopped at this many times linsep's time, which is past the ratio that matters.
-PATIENCE = 15
+PATIENCE = 11
 PICTURED = "news20"
 
 
@@ -64,8 +64,9 @@ def draw(X, y):
     _, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")
     ours = [timed(X, y, 10.0**-power) for power in range(1, 8)]
     ax.loglog(*np.transpose(ours), "o-", label="linsep (proved gap)")
+    optima = optima_of(X, y, "hinge", 1e-6)
     for peer in peers(X):
-        points = trail(peer, X, y, "hinge", 1e-6, patience=5)
+        points = trail(peer, X, y, "hinge", optima, 1e-6, patience=5)
         ax.loglog(*np.transpose(sorted(points)), ".--", label=f"{peer.name} (true gap)")
     ax.set(xlabel="seconds", ylabel="relative gap", title=f"Hinge loss on {PICTURED}, C = 1")
     ax.legend()

@@ -2,18 +2,21 @@
 
 import math
 import multiprocessing
-import time
 import warnings
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.grid import estimator
+from benchmarks.timing import best_of
 from linsep.certificates.losses import LOSSES
 
 # A peer's own tolerance means something else, so it climbs these until its answer is good enough.
 TOLERANCES = [10.0**-power for power in range(11)]
 REPEATS = 3
+# Seconds for measuring the gap of a fit. One that takes over LONG is not repeated.
+SLACK, LONG = 0.5, 5.0
 
 
 class Peer(NamedTuple):
@@ -43,13 +46,23 @@ def liblinear(solver):
     return Peer("LIBLINEAR", fit, True, lambda X, y: (problem(2 * y - 1, sp.csr_matrix(X), 1), y))
 
 
-def trail(peer, X, y, loss, gap, patience, l1_ratio=0.0):
+def optima_of(X, y, loss, gap, l1_ratio=0.0):
+    """The proved optimum, as a function of whether the intercept is penalised."""
+
+    @cache
+    def optimum(penalised):
+        model = estimator(loss, tol=gap / 100, l1_ratio=l1_ratio, penalize_intercept=penalised)
+        return model.fit(X, y).certificate_.objective
+
+    return optimum
+
+
+def trail(peer, X, y, loss, optima, gap, patience, l1_ratio=0.0):
     """(seconds, true gap) at each tolerance, up to the first within `gap`, which is the best of 3.
 
     The peer runs in a child process, which is stopped once a fit takes over `patience` seconds.
     """
-    parameters = {"l1_ratio": l1_ratio, "penalize_intercept": peer.penalises_intercept}
-    optimum = estimator(loss, tol=gap / 100, **parameters).fit(X, y).certificate_.objective
+    optimum = optima(peer.penalises_intercept)
 
     def true_gap(w, b):
         weights = np.append(w, b * peer.penalises_intercept)
@@ -62,12 +75,11 @@ def trail(peer, X, y, loss, gap, patience, l1_ratio=0.0):
         pipe.send(None)
         for tolerance in TOLERANCES:
             for _ in range(REPEATS):
-                start = time.perf_counter()
-                plane = peer.fit(*data, tolerance)
-                pipe.send((time.perf_counter() - start, reached := true_gap(*plane)))
-                if reached > gap:
+                seconds, plane = best_of(partial(peer.fit, *data, tolerance), 1)
+                pipe.send((seconds, reached := true_gap(*plane)))
+                if reached > gap or seconds > LONG:
                     break
-            else:
+            if reached <= gap:
                 break
         pipe.send(None)
 
@@ -76,8 +88,8 @@ def trail(peer, X, y, loss, gap, patience, l1_ratio=0.0):
     child.start()
     theirs.close()
     ours.recv()
-    points, deadline = [], time.monotonic() + 4 * patience
-    while time.monotonic() < deadline and ours.poll(patience) and (point := ours.recv()):
+    points = []
+    while ours.poll(patience + SLACK) and (point := ours.recv()):
         points.append(point)
     child.kill()
     child.join()
@@ -86,8 +98,8 @@ def trail(peer, X, y, loss, gap, patience, l1_ratio=0.0):
 
 def fastest(peers, X, y, loss, gap, patience, l1_ratio=0.0):
     """The least time and its peer's name, or infinity if none gets there within `patience`."""
-    best = math.inf, "none"
+    best, optima = (math.inf, "none"), optima_of(X, y, loss, gap, l1_ratio)
     for peer in peers:
-        points = trail(peer, X, y, loss, gap, min(patience, 1.5 * best[0] + 0.5), l1_ratio)
+        points = trail(peer, X, y, loss, optima, gap, min(patience, 1.2 * best[0]), l1_ratio)
         best = min([best, *((seconds, peer.name) for seconds, got in points if got <= gap)])
     return best

@@ -17,8 +17,9 @@ from linsep.estimators.parameters import COUNT, NONE, POSITIVE
 from linsep.estimators.path import Path, has_earlier_steps, last_step
 from linsep.estimators.soft_margin import SoftMarginSVM
 from linsep.inputs.training_set import check_labels, check_weights
+from linsep.matrix.storage import SMALL
 from linsep.runtime.arrays import Floats, Ints
-from linsep.runtime.workers import Workers, start_workers
+from linsep.runtime.workers import SERIAL, Workers, start_workers
 
 
 def _estimator_has(method: str) -> Callable[["PathCV"], bool]:
@@ -70,8 +71,10 @@ class PathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             y = check_labels(y, X.shape[0])
             weights = None if sample_weight is None else check_weights(sample_weight, y.size)
             folds = list(self._splitter(y, groups).split(X, y, groups))
+            # A small fit holds the GIL throughout, so threads would only get in each other's way.
+            pool = workers if whole.matrix.n_stored > SMALL else SERIAL
             scores, gaps = np.stack(
-                workers.map(lambda fold: self._score_fold(X, y, weights, fold, Cs, workers), folds),
+                pool.map(lambda fold: self._score_fold(X, y, weights, fold, Cs, workers), folds),
                 axis=1,
             )
             results = _results(Cs, scores, gaps)

@@ -62,14 +62,14 @@ class SparseMatrix(Matrix):
         scores = np.empty(self.n_rows)
         theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]
         self.workers.map(
-            lambda c: _times(self.arrays, c.start, c.stop, theta, b, scores), self._chunks
+            lambda c: write_scores(self.arrays, c.start, c.stop, theta, b, scores), self._chunks
         )
         return scores
 
     def _transpose_times(self, u: Floats) -> Floats:
         def part(chunk: slice) -> Floats:
             total = np.zeros(self.width)
-            _transpose_times(self.arrays, chunk.start, chunk.stop, self.constant, u, total)
+            add_rows(self.arrays, chunk.start, chunk.stop, self.constant, u, total)
             return total
 
         return add_up(self.workers.map(part, self._wide_chunks))
@@ -94,7 +94,7 @@ class SparseMatrix(Matrix):
 
         def part(chunk: slice) -> Floats:
             half = np.zeros((self.width, self.width))
-            _half_gram(self.arrays, chunk.start, chunk.stop, self.constant, weights, half)
+            add_half_gram(self.arrays, chunk.start, chunk.stop, self.constant, weights, half)
             return half
 
         work = np.count_nonzero(weights != 0) * row_work
@@ -164,7 +164,9 @@ def _norms(arrays: Arrays, start: int, stop: int, norms: Floats) -> None:
 
 # scores_i = x_i·w + b. Strict, because SIMD gathers are slower than the plain loop on short rows.
 @kernel
-def _times(arrays: Arrays, start: int, stop: int, w: Floats, b: float, scores: Floats) -> None:
+def write_scores(
+    arrays: Arrays, start: int, stop: int, w: Floats, b: float, scores: Floats
+) -> None:
     indptr, indices, data = arrays
     for i in range(start, stop):
         score = b
@@ -190,7 +192,7 @@ def _strict_times(
 
 # total += sum of u_i z_i
 @kernel
-def _transpose_times(
+def add_rows(
     arrays: Arrays, start: int, stop: int, constant: float, u: Floats, total: Floats
 ) -> None:
     indptr, indices, data = arrays
@@ -226,9 +228,9 @@ def _compensated_transpose_times(
                 add(indices[p], factor * data[p])
 
 
-# half + halfᵀ = sum of weights_i z_i z_iᵀ
+# half + halfᵀ += sum of weights_i z_i z_iᵀ
 @kernel
-def _half_gram(
+def add_half_gram(
     arrays: Arrays, start: int, stop: int, constant: float, weights: Floats, half: Floats
 ) -> None:
     indptr, indices, data = arrays

@@ -17,13 +17,14 @@ def balanced_dual(objective: Objective, pull: Floats) -> Floats:
 def _balanced_alpha(objective: BinaryObjective, pull: Floats) -> Floats:
     """Put the correction on rows strictly inside their range, where it costs the bound least."""
     signs, caps = objective.signs, objective.caps
-    alpha = np.maximum(pull * signs, 0)
+    alpha = pull * signs
+    np.maximum(alpha, 0, out=alpha)
     if objective.loss.capped:
         np.minimum(alpha, caps, out=alpha)
     if not objective.penalty.free_intercept:
         return alpha
     excess = alpha @ signs
-    room = alpha * (1 - alpha / caps) if objective.loss.capped else alpha.copy()
+    room = _room(alpha, caps) if objective.loss.capped else alpha.copy()
     if 2 * abs(excess) < (total_room := room.sum()):
         room *= signs
         room *= excess / total_room
@@ -32,6 +33,13 @@ def _balanced_alpha(objective: BinaryObjective, pull: Floats) -> Floats:
         heavier = signs * excess > 0
         alpha[heavier] *= alpha[~heavier].sum() / alpha[heavier].sum()
     return alpha
+
+
+def _room(alpha: Floats, caps: Floats) -> Floats:
+    """α (1 - α/c), in one array: on narrow data, fresh memory costs more than the arithmetic."""
+    room = alpha / caps
+    np.subtract(1, room, out=room)
+    return np.multiply(room, alpha, out=room)
 
 
 def _balanced_masses(objective: JointObjective, pull: Floats) -> Floats:

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
+from linsep.solvers.newton.compiled import method_for
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import WARM_SOFTNESS, newton
 from linsep.solvers.request import Candidate, Request
@@ -69,7 +70,7 @@ class _Rounds:
         """Work on the present set. Returns whether there is a new one to work on."""
         working, n_rows = self.working, self.objective.matrix.n_rows
         part, start, held = working.problem()
-        method = Newton(part, start, self.softness, self.budget, held)
+        method = method_for(part)(part, start, self.softness, self.budget, held)
         last_pass = self.budget.steps
         for guess in method.rounds(most_steps):
             is_solved = guess <= self.tol / 2 and self._drift(part, method) <= self.tol / 4

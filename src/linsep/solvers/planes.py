@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective, uncentred
-from linsep.certificates.losses import HINGE, LOGISTIC
+from linsep.certificates.losses import HINGE, SQUARED_HINGE
 from linsep.certificates.rounding import exact_dot
 from linsep.matrix.base import Matrix
+from linsep.matrix.storage import SMALL
 from linsep.runtime.arrays import EPSILON, Floats
 from linsep.solvers.request import Objective
 
@@ -31,7 +32,10 @@ def planes_to_try(
         return
     if objective.penalty.free_intercept:
         theta = _with_settled_intercept(objective, theta, dual)
-    for stretch in (0,) if objective.loss is LOGISTIC else (0, tol / 4096, tol / 8):
+    # The squared hinge pays for the hair's square, which is seldom worth a pass over much data.
+    is_small = objective.matrix.n_stored <= SMALL
+    may_gain = objective.loss is HINGE or (objective.loss is SQUARED_HINGE and is_small)
+    for stretch in (0, tol / 4096, tol / 8) if may_gain else (0,):
         lines = np.atleast_2d(theta * (1 + stretch))
         yield np.reshape([user_plane(line, objective.matrix) for line in lines], theta.shape)
 
@@ -49,7 +53,10 @@ def _with_settled_intercept(objective: Objective, theta: Floats, dual: Floats) -
 
 def _pins_intercept(alpha: Floats, caps: Floats) -> bool:
     """A hard margin always has rows on it."""
-    return bool(np.isinf(caps[0]) or np.abs(alpha / caps - 0.5).min() < 0.5 - CLEARLY_INSIDE)
+    shares = alpha / caps
+    return bool(
+        np.isinf(caps[0]) or ((shares > CLEARLY_INSIDE) & (shares < 1 - CLEARLY_INSIDE)).any()
+    )
 
 
 def _best_shift(objective: BinaryObjective, scores: Floats) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from linsep.certificates.losses import HINGE, SQUARED_HINGE
 from linsep.solvers.interior.method import InteriorPoint
 from linsep.solvers.newton.method import Newton
-from linsep.solvers.newton.solver import newton, origin
+from linsep.solvers.newton.solver import WARM_SOFTNESS, newton, origin
 from linsep.solvers.request import Candidate, Objective, Request
 
 # At this gap an interior point is close enough to tell which rows are on the margin.
@@ -20,6 +20,8 @@ HANDOVER_GAP = 1e-10
 # The hinge is then rounded off over this much of a score, for a row with the largest α.
 POLISH_SOFTNESS = 1e-4
 POLISH_STEPS = 30
+# Newton steps from a warm start, before the interior point gets its turn.
+WARM_STEPS = 40
 # The error in θ is about the square root of the gap, so a few rounds follow even this one.
 EXACT_GAP = 1e-15
 EXTRA_ROUNDS = 2
@@ -27,6 +29,10 @@ EXTRA_ROUNDS = 2
 
 def polished(objective: Objective, request: Request) -> Iterator[Candidate]:
     if objective.loss is HINGE:
+        if request.start is not None:
+            method = Newton(objective, request.start, WARM_SOFTNESS, request.budget, exact=True)
+            if _run_to_the_end(method.rounds(WARM_STEPS)):
+                yield method.candidate
         yield from interior_point(objective, request, exact=True)
     else:
         method = Newton(
@@ -60,6 +66,8 @@ def interior_point(
         yield method.candidate
 
 
-def _run_to_the_end(rounds: Iterator[float]) -> None:
-    if any(guess <= EXACT_GAP for guess in rounds):
+def _run_to_the_end(rounds: Iterator[float]) -> bool:
+    """Returns whether it got there."""
+    if is_exact := any(guess <= EXACT_GAP for guess in rounds):
         list(islice(rounds, EXTRA_ROUNDS))
+    return is_exact

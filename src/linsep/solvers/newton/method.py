@@ -50,6 +50,14 @@ class Held(NamedTuple):
 NOTHING_HELD = Held()
 
 
+class Progress(NamedTuple):
+    """A step's decrement, a guess at the next one's, and how far the multipliers would now move."""
+
+    decrement: float
+    left: float
+    travel: float
+
+
 class Newton:
     _rows: Local  # The loss at the present scores.
     _columns: Local  # The penalty at the present θ.
@@ -118,21 +126,19 @@ class Newton:
 
     def _minimise(self) -> tuple[int, float]:
         """Steps until the multipliers should move; one, if there are none. Says what is left."""
-        left = math.inf
+        left, negligible, is_smooth = math.inf, 1e-16 * self.size, not self._kinks()
         for steps in range(1, MOST_INNER_STEPS + 1):
             if not self.budget.spend():
                 break
-            decrement, left = self._step()
-            travel = sum(kink.travel(local.pull) for kink, _, local in self._kinks())
-            settled = left <= 1e-6 * decrement or decrement <= 1e-16 * self.size
-            if not self._kinks() or settled or not decrement > INNER_ACCURACY * travel:
+            decrement, left, travel = self._step()
+            settled = left <= 1e-6 * decrement or decrement <= negligible
+            if is_smooth or settled or not decrement > INNER_ACCURACY * travel:
                 return steps, left
             if self.has_run_away:
                 return steps, left
         return MOST_INNER_STEPS, left
 
-    def _step(self) -> tuple[float, float]:
-        """One damped step. Returns its decrement, and a guess at the next one's."""
+    def _step(self) -> Progress:
         theta, scores, before = self.theta, self.scores, self._rows
         force = self._force + self._columns.pull
         self._system.factor(before.curvature, self._diagonal())
@@ -140,7 +146,7 @@ class Newton:
         decrement = float(np.vdot(force, direction))
         if not 0 < decrement < math.inf:
             self.pull = before.pull
-            return 0.0, 0.0 if decrement <= 0 else math.nan
+            return Progress(0.0, 0.0 if decrement <= 0 else math.nan, 0.0)
         held = float(np.sum(self.held.force * direction))
         lengths = []
 
@@ -156,7 +162,9 @@ class Newton:
         slope = line_search(probe, decrement)
         self._force += self.objective.matrix.transpose_times(self._rows.pull - before.pull)
         self.pull = before.pull + correction
-        return decrement, min(abs(slope), decrement) if len(lengths) == 1 else decrement
+        left = min(abs(slope), decrement) if len(lengths) == 1 else decrement
+        travel = sum(kink.travel(local.pull) for kink, _, local in self._kinks())
+        return Progress(decrement, left, travel)
 
     def _recentre(self, tightening: int) -> None:
         for kink, _, local in self._kinks():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from linsep.certificates.losses import HINGE
+from linsep.solvers.newton.compiled import method_for
 from linsep.solvers.newton.method import MOST_STEPS, Newton
 from linsep.solvers.request import Candidate, Objective, Request
 
@@ -34,13 +35,14 @@ def newton_candidates(
 
 
 def _started(objective: Objective, request: Request) -> Newton:
+    method = method_for(objective)
     if request.start is not None:
-        return Newton(objective, request.start, WARM_SOFTNESS, request.budget)
+        return method(objective, request.start, WARM_SOFTNESS, request.budget)
     softness = 1.0
     if objective.loss is HINGE:
         spread = objective.matrix.gram_diagonal(objective.caps) / objective.matrix.n_rows
         softness = max(softness, float(np.median(spread)) * spread.size / FIRST_STIFFNESS)
-    return Newton(objective, origin(objective), softness, request.budget)
+    return method(objective, origin(objective), softness, request.budget)
 
 
 def origin(objective: Objective) -> Candidate:

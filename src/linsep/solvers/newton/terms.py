@@ -37,7 +37,7 @@ class Kink(Term):
 
     def recentre(self, pull: Floats, tightening: float) -> None:
         self.centre, self.stiffness = pull, self.stiffness * tightening
-        self._anchor = pull + self.stiffness * self.target
+        self.anchor = pull + self.stiffness * self.target
 
     def travel(self, pull: Floats) -> float:
         """How far the multiplier is about to move, in units of the objective."""
@@ -59,7 +59,7 @@ class Ramp(Kink):
         super().__init__(target, stiffness, np.minimum(np.maximum(centre, low), high))
 
     def at(self, scores: Floats) -> Local:
-        free = self._anchor - self.stiffness * scores
+        free = self.anchor - self.stiffness * scores
         pull = np.maximum(free, self.low)
         np.minimum(pull, self.high, out=pull)
         return Local(pull, self.stiffness * (pull == free))
@@ -78,7 +78,7 @@ class CrammerSinger(Kink):
 
     def at(self, scores: Floats) -> Local:
         """Michelot's projection: shift the pulls to sum to 0, hold those that pass their limit."""
-        free = self._anchor - self.stiffness * scores
+        free = self.anchor - self.stiffness * scores
         inside = np.ones(free.shape, bool)
         count = np.full(free.shape[1], len(free))
         while True:
@@ -114,7 +114,7 @@ class EasedSquaredHinge(Kink):
         super().__init__(objective.signs, stiffness, centre)
 
     def at(self, scores: Floats) -> Local:
-        free = self._anchor - self.stiffness * scores
+        free = self.anchor - self.stiffness * scores
         share = (free * self.target > 0) / (1 + self.stiffness / (2 * self.caps))
         return Local(share * free, share * self.stiffness)
 

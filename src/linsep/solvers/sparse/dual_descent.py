@@ -29,6 +29,8 @@ REVIEW_FACTOR = 50
 # rows with over twice the typical slope get extra visits.
 EXTRA_VISITS = 10
 SETTLING_SWEEPS = 6
+# By then each step falls short of where its α will end, so it is lengthened (over-relaxation).
+STRIDE, RESTLESS_STRIDE = 1.25, 1.6
 # The finisher starts with σ‖x‖² at this, where its systems are still well conditioned.
 FIRST_STIFFNESS = 10
 
@@ -105,7 +107,8 @@ class _Descent:
 
     def _sweep(self, rows: Ints, cut: float) -> tuple[Ints, float, float]:
         """The rows that stay, the next cut, which is twice their typical slope, and their gap."""
-        rows, gap = self._visit(rows, cut)
+        self.random.shuffle(rows)
+        rows, gap = self._visit(rows, cut, STRIDE if self.budget.steps > SETTLING_SWEEPS else 1.0)
         if self.is_free:
             imbalance = self.sweeps.w[-1]
             self.multiplier = self.multiplier + self.spring * imbalance
@@ -116,9 +119,8 @@ class _Descent:
 
     def _revisit_restless(self, rows: Ints, cut: float) -> None:
         restless = rows[np.abs(self.sweeps.slopes[rows]) > cut]
-        for _ in range(EXTRA_VISITS):
-            self._visit(restless, math.inf)
+        for stride in [RESTLESS_STRIDE] * (EXTRA_VISITS - 1) + [1.0]:
+            self._visit(restless, math.inf, stride)
 
-    def _visit(self, rows: Ints, cut: float) -> tuple[Ints, float]:
-        self.random.shuffle(rows)
-        return self.sweeps.sweep(rows, self.multiplier, self.spring, cut)
+    def _visit(self, rows: Ints, cut: float, stride: float) -> tuple[Ints, float]:
+        return self.sweeps.sweep(rows, self.multiplier, self.spring, cut, stride)

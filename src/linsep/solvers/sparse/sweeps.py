@@ -3,7 +3,8 @@
 Scores use the intercept `multiplier + spring · s`, where s, the sum of the pulls, is the last entry
 of `w`. A row at a corner of its range, and pressed there by more than `cut`, leaves `rows`. A sweep
 returns the rows that stay and the sum of their duality gaps on arrival, and notes in `slopes` how
-far each one's score was from its best.
+far each one's score was from its best. The two-class hinges go `stride` times as far as their best
+value, which still gains for any stride under 2.
 """
 
 import math
@@ -38,12 +39,12 @@ class TwoClassSweeps:
         return float(self.dual.sum())
 
     def sweep(
-        self, rows: Ints, multiplier: Floats, spring: float, cut: float
+        self, rows: Ints, multiplier: Floats, spring: float, cut: float, stride: float
     ) -> tuple[Ints, float]:
         objective = self.objective
         loss = {HINGE: _HINGE, SQUARED_HINGE: _SQUARED, LOGISTIC: _LOGISTIC}[objective.loss]
         columns = objective.signs, objective.caps, self.matrix.squared_row_norms, self.dual
-        settings = loss, float(multiplier), spring, cut
+        settings = loss, float(multiplier), spring, cut, stride
         kept, gap = _two_class_sweep(
             self.matrix.arrays, rows, columns, settings, self.w, self.slopes
         )
@@ -68,7 +69,7 @@ class CrammerSingerSweeps:
         return float(self._pulls[np.arange(len(self._pulls)), self.objective.labels].sum())
 
     def sweep(
-        self, rows: Ints, multiplier: Floats, spring: float, cut: float
+        self, rows: Ints, multiplier: Floats, spring: float, cut: float, stride: float
     ) -> tuple[Ints, float]:
         objective = self.objective
         columns = objective.labels, objective.caps, self.matrix.squared_row_norms, self._pulls
@@ -86,13 +87,13 @@ def _two_class_sweep(
     arrays: Arrays,
     rows: Ints,
     columns: tuple[Floats, Floats, Floats, Floats],
-    settings: tuple[int, float, float, float],
+    settings: tuple[int, float, float, float, float],
     w: Floats,
     slopes: Floats,
 ) -> tuple[int, float]:
     indptr, indices, data = arrays
     signs, caps, norms, alpha = columns
-    loss, multiplier, spring, cut = settings
+    loss, multiplier, spring, cut, stride = settings
     kept, gap, balance = 0, 0.0, w[-1]
     for visit in range(rows.size):
         if visit + 2 < rows.size:  # The order is random, so the processor cannot guess it.
@@ -120,10 +121,10 @@ def _two_class_sweep(
         elif (old == 0 and slope < -cut) or (loss == _HINGE and old == cap and slope > cut):
             continue
         elif loss == _SQUARED:
-            new = max(old + slope / (q + 1 / (2 * cap)), 0.0)
+            new = max(old + stride * slope / (q + 1 / (2 * cap)), 0.0)
             gap += cap * slope * slope if margin < 1 else old * (margin - 1 + old / (4 * cap))
         else:
-            new = min(max(old + slope / q, 0.0), cap)
+            new = min(max(old + stride * slope / q, 0.0), cap)
             gap += cap * max(slope, 0.0) - old * slope
         rows[kept] = i
         kept += 1

@@ -28,7 +28,7 @@ class Cholesky:
 
     def __init__(self, matrix: Matrix, staleness: float = 0.0) -> None:
         self.matrix, self.staleness = matrix, staleness
-        self._curvature = np.zeros(0)
+        self._curvature = self._gram = self._peak = np.zeros(0)
 
     def factor(self, curvature: Floats, diagonal: Floats) -> None:
         if curvature.ndim == 2 or not self._update(curvature):
