@@ -1,11 +1,12 @@
 """The smooth losses, L1 and PathCV, beside what people use for them today.
 
-    python -m benchmarks.losses [smooth] [l1] [path]
+    python -m benchmarks.losses [squared_hinge] [logistic] [l1] [path]
 
 The L1 part needs `pip install skglm`.
 """
 
 import sys
+from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
@@ -21,8 +22,9 @@ from benchmarks.timing import best_of
 from linsep import PathCV
 
 GAP = 1e-6
-# A peer is stopped at this many times linsep's time, and counted as having taken that long.
-PATIENCE = 10
+# A peer is stopped after this many times linsep's time, or these seconds if that is more. It is
+# then counted as having taken that long.
+PATIENCE, LEAST_SECONDS = 8, 4.0
 
 
 def scikit_solvers(loss, X):
@@ -48,20 +50,19 @@ def race(name, X, y, loss, peers, l1_ratio=0.0):
     model = estimator(loss, l1_ratio=l1_ratio).fit(X, y)
     ours, _ = best_of(lambda: model.fit(X, y), enough=5)
     assert model.certificate_.certified
-    theirs, peer = fastest(peers, X, y, loss, GAP, PATIENCE * ours, l1_ratio)
-    ratio = min(theirs / ours, PATIENCE)
+    patience = max(PATIENCE * ours, LEAST_SECONDS)
+    theirs, peer = fastest(peers, X, y, loss, GAP, patience, l1_ratio)
+    ratio = min(theirs, patience) / ours
     print(f"{name:18}{loss:15}{ours:8.3f} s   {peer:18}{theirs:8.3f} s{ratio:8.1f}", flush=True)
     return ratio
 
 
-def smooth():
-    ratios = {"squared_hinge": [], "logistic": []}
+def smooth(loss):
+    ratios = []
     for name, load in WORKLOADS.items():
         X, y = load()
-        for loss, found in ratios.items():
-            found.append(race(name, X, y, loss, scikit_solvers(loss, X)))
-    for loss, found in ratios.items():
-        print(f"{loss}: {geometric_mean(found):.2f} times as fast, in the geometric mean")
+        ratios.append(race(name, X, y, loss, scikit_solvers(loss, X)))
+    print(f"{loss}: {geometric_mean(ratios):.2f} times as fast, in the geometric mean")
 
 
 def l1():
@@ -90,6 +91,7 @@ def path():
 
 
 if __name__ == "__main__":
-    parts = {"smooth": smooth, "l1": l1, "path": path}
+    parts = {loss: partial(smooth, loss) for loss in ("squared_hinge", "logistic")}
+    parts |= {"l1": l1, "path": path}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from linsep.matrix.base import BLOCK, Enclosure, Matrix
 from linsep.matrix.rounding import enclose_column_sums, enclose_sum
@@ -83,7 +84,7 @@ def add_up(parts: list[Floats]) -> Floats:
     return parts[0]
 
 
-def blocked_gram(matrix: Matrix, weights: Floats) -> Floats:
+def blocked_gram(matrix: Matrix, weights: Floats, precision: DTypeLike = np.float64) -> Floats:
     """Zᵀ diag(weights) Z from dense blocks of rows, each by a symmetric rank-k update."""
     block_rows = max(BLOCK // matrix.width, matrix.width)
     gram = np.zeros((matrix.width, matrix.width))
@@ -92,7 +93,9 @@ def blocked_gram(matrix: Matrix, weights: Floats) -> Floats:
         def block_gram(block: Ints) -> Floats:
             scaled = matrix.to_array(block)
             scaled *= np.sqrt(np.abs(weights[block]))[:, None]
-            return scaled.T @ scaled
+            with np.errstate(all="ignore"):  # An overflow shows in the result.
+                rounded = scaled.astype(precision, copy=False)
+                return (rounded.T @ rounded).astype(np.float64, copy=False)
 
         def part(chunk: slice) -> Floats:
             own = rows[chunk]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linsep.certificates.losses import HINGE
+from linsep.certificates.losses import HINGE, LOGISTIC
 from linsep.matrix.base import UNDERFLOW
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
@@ -38,6 +38,8 @@ LEAST_CURVATURE = 1e-10
 PATIENCE = 6
 FAR, FAR_IF_SMOOTH = 1e-3, 1e-10
 MOST_STEPS = 600
+# A step gains half its decrement, and a logistic objective is about three times its `size`.
+LOGISTIC_SHARE = 1 / 6
 
 
 class Held(NamedTuple):
@@ -102,11 +104,12 @@ class Newton:
     def rounds(self, most_steps: int = MOST_STEPS) -> Iterator[float]:
         """Minimise, and yield a guess at the relative gap that is blind to the columns' scales."""
         best, idle, far = math.inf, 0, FAR if self._kinks() else FAR_IF_SMOOTH
+        share = LOGISTIC_SHARE if self.objective.loss is LOGISTIC else 1
         while most_steps > 0:
             steps, left = self._minimise()
             most_steps -= steps
             slack = sum(kink.slack(at, local.pull) for kink, at, local in self._kinks())
-            guess = (slack + left) / self.size
+            guess = (slack + left * share) / self.size
             if not math.isfinite(guess):
                 return
             self.budget.report(f"gap about {min(guess, 1):.0e}")

@@ -23,6 +23,10 @@ from linsep.solvers.sparse.sweeps import CrammerSingerSweeps, TwoClassSweeps
 SPRING = 0.03
 # Descent has stalled when this many sweeps do not cut the gap by this factor.
 STALL_SWEEPS, STALL_FACTOR = 20, 3
+# The first candidate is offered at this share of `tol`, going by the sweeps' own measure.
+FIRST_AIM = 0.75
+# A sweep measures each row's gap on arrival, and so misses about this share of its own gain.
+UNCOUNTED = 0.7
 # Rows that were set aside are looked at again each time the gap has fallen by this factor.
 REVIEW_FACTOR = 50
 # Nearly equal rows trade α back and forth, and hold up all the others. So after the first sweeps,
@@ -52,6 +56,8 @@ def dual_descent(objective: Objective, request: Request) -> Iterator[Candidate]:
 class _Descent:
     def __init__(self, objective: Objective, request: Request) -> None:
         self.tol, self.budget = request.tol, request.budget
+        # The objective is about this many times Σα.
+        self.worth = 1.5 if objective.loss is LOGISTIC else 0.5
         self.random = np.random.default_rng(request.seed)
         start = request.start or origin(objective)
         dual = balanced_dual(objective, start.pull)
@@ -81,7 +87,7 @@ class _Descent:
 
     def candidates(self) -> Iterator[Candidate]:
         """Sweep until it stalls. Only a sweep of all the rows can tell that the gap is small."""
-        n_rows, target = self.sweeps.matrix.n_rows, self.tol / 2
+        n_rows, target = self.sweeps.matrix.n_rows, self.tol * FIRST_AIM
         rows: Ints = np.arange(n_rows)
         cut, review_at = math.inf, 0.0
         gaps = [1.0] * STALL_SWEEPS
@@ -89,12 +95,14 @@ class _Descent:
             is_review = rows.size == n_rows
             rows, cut, gap = self._sweep(rows, cut)
             self.budget.report(f"gap about {min(gap, 1):.0e}")
-            if is_review and gap <= target:
+            rate = min(gap / gaps[-1], 1.0) if gaps[-1] > 0 else 1.0
+            present = gap * rate**UNCOUNTED
+            if is_review and present <= target:
                 yield self.candidate
                 target /= 2
             if is_review:
-                review_at = max(gap / REVIEW_FACTOR, target)
-            elif gap <= review_at:
+                review_at = gap / REVIEW_FACTOR
+            if gap <= review_at or present * rate <= target:
                 rows = np.arange(n_rows)
             if gap > target and self.budget.steps > SETTLING_SWEEPS:
                 self._revisit_restless(rows, cut)
@@ -113,7 +121,7 @@ class _Descent:
             imbalance = self.sweeps.w[-1]
             self.multiplier = self.multiplier + self.spring * imbalance
             gap += self.spring * float(np.vdot(imbalance, imbalance))
-        slopes, size = self.sweeps.slopes[rows], self.sweeps.mass / 2
+        slopes, size = self.sweeps.slopes[rows], self.sweeps.mass * self.worth
         typical = math.sqrt(slopes @ slopes / max(rows.size, 1))
         return rows, 2 * typical, gap / size if size else math.inf
 

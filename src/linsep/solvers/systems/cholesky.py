@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from linsep.matrix.base import UNDERFLOW, Matrix
+from linsep.matrix.dense import blocked_gram
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
 from linsep.solvers.systems.base import Step, bend, curved_rows
@@ -15,6 +16,8 @@ from linsep.solvers.systems.conjugate import conjugate_gradients
 DAMPINGS = (1e-15, 1e-13, 1e-10, 1e-7, 1e-3)
 # A pivot under this many times its damping is blurred by it, as collinear columns at a huge C are.
 CLEAR_PIVOT = 100
+# A single-precision Gram matrix is off by about 1e-7 of its diagonal, so a pivot this size is sure.
+SINGLE_PIVOT = 1e-4
 # Refinement stops at this share of the first residual, squared.
 REFINED = 1e-16
 MOST_REFINEMENTS = 50
@@ -33,8 +36,8 @@ class Cholesky:
     def factor(self, curvature: Floats, diagonal: Floats) -> None:
         if curvature.ndim == 2 or not self._update(curvature):
             self._curvature = curvature.copy()
-            whole = _joint_gram if curvature.ndim == 2 else type(self.matrix).gram
-            self._gram = whole(self.matrix, curvature)
+            is_joint = curvature.ndim == 2
+            self._gram = _joint_gram(self.matrix, curvature) if is_joint else self._form(curvature)
             self._peak = self._gram.diagonal().copy()
         self._diagonal = diagonal
         self._factor, self._is_blurred = damped_factor(self._gram, diagonal, self._peak)
@@ -68,6 +71,9 @@ class Cholesky:
         for kept in (self._curvature, self._gram, self._peak):
             kept *= factor
 
+    def _form(self, weights: Floats) -> Floats:
+        return self.matrix.gram(weights)
+
     def _update(self, curvature: Floats) -> bool:
         """Update the Gram matrix, unless forming it anew is about as cheap."""
         if not self._curvature.size:
@@ -79,11 +85,31 @@ class Cholesky:
         if 2 * changed > np.count_nonzero(curvature != 0):
             return False
         if changed:
-            self._gram += self.matrix.gram(change)
+            self._gram += self._form(change)
             self._curvature += change
             # Rows that leave cancel only up to rounding, at the scale of the most there ever was.
             np.maximum(self._peak, self._gram.diagonal(), out=self._peak)
         return True
+
+
+class SinglePrecisionCholesky(Cholesky):
+    """For wide dense rows, whose Gram matrix is most of the work, and takes half as long so.
+
+    A step that is slightly off is put right by the next. But if a pivot is too small for single
+    precision to be sure of, this goes back to doubles for good.
+    """
+
+    _precision: type = np.float32
+
+    def factor(self, curvature: Floats, diagonal: Floats) -> None:
+        super().factor(curvature, diagonal)
+        pivots = np.square(self._factor.diagonal())
+        if self._precision is np.float32 and not (pivots > SINGLE_PIVOT * self._peak).all():
+            self._precision, self._curvature = np.float64, np.zeros(0)
+            super().factor(curvature, diagonal)
+
+    def _form(self, weights: Floats) -> Floats:
+        return blocked_gram(self.matrix, weights, self._precision)
 
 
 def damped_factor(gram: Floats, diagonal: Floats, peak: Floats) -> tuple[Floats, bool]:

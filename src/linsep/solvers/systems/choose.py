@@ -9,7 +9,7 @@ from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.budget import Budget
 from linsep.solvers.request import Objective
 from linsep.solvers.systems.base import System
-from linsep.solvers.systems.cholesky import Cholesky
+from linsep.solvers.systems.cholesky import Cholesky, SinglePrecisionCholesky
 from linsep.solvers.systems.column_space import ColumnSpace
 from linsep.solvers.systems.row_space import RowSpace
 
@@ -23,6 +23,8 @@ MOST_FACTORED_JOINTLY = 2000
 SOFTMAX_WORK = 1e8
 # A Hessian whose rows are this far out still cuts the error by that factor at each step.
 LOGISTIC_STALENESS = 0.1
+# From this many columns, single precision saves more than rounding the rows to it costs.
+LEAST_SINGLE_WIDTH = 128
 
 
 def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> System:
@@ -35,7 +37,11 @@ def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> 
     if not _is_worth_factoring(objective, is_wide):
         joint = isinstance(objective, JointObjective)
         return ColumnSpace(matrix, budget, sums_to_zero=joint and not l1_ratio)
-    return Cholesky(matrix, LOGISTIC_STALENESS if objective.loss is LOGISTIC and not exact else 0)
+    staleness = LOGISTIC_STALENESS if objective.loss is LOGISTIC and not exact else 0
+    is_smooth = objective.loss is not HINGE and objective.penalty.ridge == 1
+    is_heavy = not isinstance(matrix, SparseMatrix) and matrix.width >= LEAST_SINGLE_WIDTH
+    rough = is_smooth and is_heavy and not exact
+    return (SinglePrecisionCholesky if rough else Cholesky)(matrix, staleness)
 
 
 def _is_worth_factoring(objective: Objective, is_wide: bool) -> bool:
