@@ -30,6 +30,8 @@ from linsep.cli.groups import with_groups_spread
 # New objects between collections. Imports make so many, and so little garbage, that Python's
 # default spends a quarter of a short command on them.
 COLLECT_EVERY = 200_000
+# Older versions of typer raise click's class, newer ones their own, and none exports it.
+UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     add_completion=False,
@@ -66,7 +68,7 @@ def run(arguments: list[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(_group().main(arguments, "linsep", standalone_mode=False) or Status.DONE)
-    except typer.TyperException as error:
+    except UsageError as error:
         usage = getattr(getattr(error, "ctx", None), "command_path", "linsep")
         console.note(f"Error: {' '.join(error.format_message().split())} (See {usage} --help.)")
         return Status.BAD_INPUT

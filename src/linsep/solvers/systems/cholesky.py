@@ -104,7 +104,8 @@ class SinglePrecisionCholesky(Cholesky):
     def factor(self, curvature: Floats, diagonal: Floats) -> None:
         super().factor(curvature, diagonal)
         pivots = np.square(self._factor.diagonal())
-        if self._precision is np.float32 and not (pivots > SINGLE_PIVOT * self._peak).all():
+        is_sure = (pivots > SINGLE_PIVOT * self._peak).all() and not self._is_blurred
+        if self._precision is np.float32 and not is_sure:
             self._precision, self._curvature = np.float64, np.zeros(0)
             super().factor(curvature, diagonal)
 
