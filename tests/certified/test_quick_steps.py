@@ -51,7 +51,7 @@ def test_a_blurred_factor_hands_over_to_the_general_step():
 
 @pytest.mark.parametrize(
     ("scale", "twins", "precision"),
-    [(1, False, np.float32), (1, True, np.float64), (1e25, False, np.float64)],
+    [(1, False, np.float32), (100, True, np.float64), (1e25, False, np.float64)],
 )
 def test_single_precision_is_kept_only_while_it_gives_the_step(scale, twins, precision):
     rng = np.random.default_rng(2)
