@@ -77,6 +77,8 @@ def test_each_migration_gives_the_same_scores():
     for theirs, ours in pairs:
         theirs = eval(theirs, vars(svm) | vars(multiclass) | vars(linear_model))
         getattr(theirs, "estimator", theirs).set_params(tol=1e-9, max_iter=10**6)
+        if getattr(theirs, "l1_ratio", None) and theirs.penalty == "l2":  # Before scikit-learn 1.8.
+            theirs.set_params(penalty="elasticnet")
         ours = eval(ours, {name: getattr(linsep, name) for name in linsep.__all__})
         scores = [model.fit(X, y).decision_function(X) for model in (ours, theirs)]
         assert scores[0] == pytest.approx(scores[1], abs=2e-3), ours

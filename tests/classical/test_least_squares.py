@@ -33,7 +33,8 @@ def exact_solution(X, goals):
         return flint.fmpq_mat([[flint.fmpq(*v.as_integer_ratio()) for v in row] for row in array])
 
     Z, t = rational(np.c_[X, np.ones(len(X))]), rational(goals[:, None].astype(float))
-    return np.array([float(v) for v in (Z.transpose() * Z).solve(Z.transpose() * t).entries()])
+    solution = (Z.transpose() * Z).solve(Z.transpose() * t)
+    return np.array([int(v.p) / int(v.q) for v in solution.entries()])
 
 
 @pytest.mark.parametrize(("solver", "rtol"), [("direct", 1e-14), ("gradient", 1e-8), ("lms", 1e-3)])

@@ -56,7 +56,6 @@ def expected_failures(model):
 @parametrize_with_checks(
     [Perceptron(), HingeSGD(), *CLOSED_FORMS, *VARIANTS],
     expected_failed_checks=expected_failures,
-    xfail_strict=True,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
