@@ -24,7 +24,7 @@ from linsep import PathCV
 GAP = 1e-6
 # A peer is stopped after this many times linsep's time, or these seconds if that is more. It is
 # then counted as having taken that long.
-PATIENCE, LEAST_SECONDS = 8, 4.0
+PATIENCE, LEAST_SECONDS = 10, 4.0
 
 
 def scikit_solvers(loss, X):

@@ -58,6 +58,12 @@ class SparseMatrix(Matrix):
         self.workers.map(lambda c: _norms(self.arrays, c.start, c.stop, norms), self._chunks)
         return norms
 
+    def times_by_column(self, theta: Floats) -> Floats:
+        """Z θ, reading only the columns whose weight is not 0."""
+        scores = np.zeros(self.n_rows)
+        add_rows(self.by_column, 0, self.width, 0.0, np.ascontiguousarray(theta), scores)
+        return scores
+
     def _times(self, theta: Floats) -> Floats:
         scores = np.empty(self.n_rows)
         theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]

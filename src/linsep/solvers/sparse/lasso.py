@@ -25,12 +25,16 @@ ACCURACY = 0.05
 # Descent has stalled if that takes more sweeps than this.
 MOST_SWEEPS = 500
 MOST_HALVINGS = 40
+# Nearly equal columns trade weight back and forth, and hold up all the others. So those within this
+# share of the worst violation get extra visits, if these cost no more than a sweep.
+RESTLESS_SHARE = 0.3
+EXTRA_VISITS = 40
 
 
 def proximal_newton(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
     matrix, budget = cast(SparseMatrix, objective.matrix), request.budget
     theta = (request.start or origin(objective)).theta
-    scores, term = matrix.times(theta), loss_term(objective, theta, 1.0)
+    scores, term = matrix.times_by_column(theta), loss_term(objective, theta, 1.0)
     for _ in range(MOST_STEPS):
         local = term.at(scores)
         force = matrix.transpose_times(local.pull)
@@ -70,20 +74,28 @@ def _minimise_model(
 ) -> Floats | None:
     """The model's minimiser over `columns`, or None if descent stalls."""
     by_column, penalty = cast(SparseMatrix, objective.matrix).by_column, objective.penalty
+    sizes = np.diff(by_column[0])
     theta, pull, random = theta.copy(), local.pull.copy(), np.random.default_rng(request.seed)
     total = float(local.curvature.sum()) if penalty.free_intercept else 0.0
-    moments = np.full((theta.size, 2), np.nan)
+    moments = np.full((theta.size, 3), np.nan)
     intercept = np.array([pull.sum() / total if total else 0.0, total])
+
+    def sweep(order: Ints) -> float:
+        rows = pull, local.curvature
+        return _sweep(by_column, order, rows, penalty.l1_ratio, moments, intercept, theta)
+
     active = columns
     for _ in range(MOST_SWEEPS):
-        rows = pull, local.curvature
-        order = random.permutation(active)
-        worst = _sweep(by_column, order, rows, penalty.l1_ratio, moments, intercept, theta)
+        worst = sweep(random.permutation(active))
         if worst <= max(accuracy, 4 * EPSILON) and active is columns:
             theta[-1] += intercept[0]
             return theta
         if request.budget.out_of_time or math.isnan(worst):
             break
+        restless = active[moments[active, 2] > RESTLESS_SHARE * worst]
+        if EXTRA_VISITS * sizes[restless].sum() <= sizes[active].sum():
+            for _ in range(EXTRA_VISITS):
+                sweep(restless)
         active = columns if worst <= accuracy else columns[theta[columns] != 0]
     return None
 
@@ -92,7 +104,7 @@ def _backtrack(
     objective: BinaryObjective, theta: Floats, scores: Floats, target: Floats
 ) -> tuple[Floats, Floats]:
     step = target - theta
-    move = objective.matrix.times(step)
+    move = cast(SparseMatrix, objective.matrix).times_by_column(step)
     moving = np.append(np.flatnonzero(step[:-1] != 0), -1)
 
     def value(t: float) -> float:
@@ -107,8 +119,8 @@ def _backtrack(
 
 # For each column in turn, with D the curvature, u the model's pulls and m = Σ D x:
 #   h = Σ D x² - m²/ΣD + (1-ρ),   g = Σ u x - m·(b's move) - (1-ρ) w,   w = soft(w + g/h, ρ/h)
-# `moments` keeps each column's m and h, and `intercept` holds b's move and ΣD (0 unless b is free).
-# Returns the worst violation of optimality that it met.
+# `moments` keeps each column's m, h and latest violation of optimality, the worst of which is
+# returned. `intercept` holds b's move and ΣD (0 unless b is free).
 @kernel
 def _sweep(
     by_column: Arrays,
@@ -137,8 +149,9 @@ def _sweep(
         free = w[j] + g / h
         new = math.copysign(max(abs(free) - l1_ratio / h, 0.0), free) + 0.0
         change = new - w[j]
+        moments[j, 2] = abs(change) * h
         if change != 0:
-            worst, w[j] = max(worst, abs(change) * h), new
+            worst, w[j] = max(worst, moments[j, 2]), new
             intercept[0] -= change * mass / total if total else 0.0
             for p in range(indptr[j], indptr[j + 1]):
                 pull[indices[p]] -= change * curvature[indices[p]] * data[p]
