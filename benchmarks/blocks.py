@@ -5,6 +5,7 @@ is 1 if a target is missed.
 """
 
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -55,7 +56,7 @@ def write_parquet(path, X, y):
 
 
 def run_command(*words):
-    """Its JSON, its seconds, and its peak resident bytes."""
+    """Its JSON, its seconds, and its peak resident bytes, or this process's if that is more."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "linsep", *map(str, words), "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
@@ -176,8 +177,8 @@ def cluster(_, n_blocks=20, rows_a_block=500_000):
             return clone(model).fit(source, None).certificate_, source.traffic
 
         for loss, model in MODELS.items():
-            alone, whole = best_of(lambda model=model: clone(model).fit(X, y).certificate_)
-            seconds, (proof, traffic) = best_of(lambda model=model: on_cluster(model))
+            alone, whole = best_of(lambda m=model: clone(m).fit(X, y).certificate_, 2, math.inf)
+            seconds, (proof, traffic) = best_of(lambda m=model: on_cluster(m), 2, math.inf)
             dual = DUAL_BYTES * proof.parts[0].dual.rows.size
             share = (traffic.returned - dual) / X.nbytes
             print(
