@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+WANTED = --quiet --constraint constraints.txt --editable
+# uv installs in seconds what takes pip minutes, but only pip knows of a mirror set in pip.conf.
+install = $(BIN)/uv pip install --python $(BIN)/python $(WANTED) $(1) || $(BIN)/pip install $(WANTED) $(1)
+# uv leaves bytecode to the first import, which must be allowed to keep it.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-oldest lint bench grid
@@ -31,13 +35,14 @@ bench: .venv/.dev
 grid: .venv/.dev
 	$(BIN)/python -m benchmarks.grid
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
 
-.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable .
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,.)
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,'.[dev]')
 	touch $@
