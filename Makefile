@@ -7,12 +7,15 @@ install = $(BIN)/uv pip install --python $(BIN)/python $(WANTED) $(1) || $(BIN)/
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-oldest lint bench grid
+.PHONY: demo test test-oldest pytest lint bench grid
 
 demo: .venv/.runtime
 	$(BIN)/linsep demo
 
-test: lint
+test: .venv/.dev
+	$(MAKE) --jobs 2 --output-sync lint pytest
+
+pytest: .venv/.dev
 	$(BIN)/$(PYTEST)
 
 # The same tests, with the oldest version of each dependency that pyproject.toml allows.

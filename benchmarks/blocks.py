@@ -5,7 +5,6 @@ is 1 if a target is missed.
 """
 
 import json
-import math
 import os
 import shutil
 import subprocess
@@ -177,8 +176,8 @@ def cluster(_, n_blocks=20, rows_a_block=500_000):
             return clone(model).fit(source, None).certificate_, source.traffic
 
         for loss, model in MODELS.items():
-            alone, whole = best_of(lambda m=model: clone(m).fit(X, y).certificate_, 2, math.inf)
-            seconds, (proof, traffic) = best_of(lambda m=model: on_cluster(m), 2, math.inf)
+            alone, whole = best_of(lambda m=model: clone(m).fit(X, y).certificate_)
+            seconds, (proof, traffic) = best_of(lambda m=model: on_cluster(m))
             dual = DUAL_BYTES * proof.parts[0].dual.rows.size
             share = (traffic.returned - dual) / X.nbytes
             print(

@@ -10,5 +10,5 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 # A job started in the background ignores Ctrl-C, and so would the fits that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

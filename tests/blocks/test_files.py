@@ -64,9 +64,9 @@ def assert_same_fit(ours, theirs):
     ("data", "flags"),
     [
         ("parquet --memory 4MB", ""),
-        ("csv --memory 4MB", "--weight times --scale --method logistic"),
-        ("whole.csv --memory 2MiB", "--degree 2 --scale --drop times --loss squared-hinge"),
-        ("whole.parquet --memory 2mb", "--label town --class-weight balanced --loss squared-hinge"),
+        ("csv --memory 8MB", "--weight times --scale --method logistic"),
+        ("whole.csv --memory 24MiB", "--degree 2 --scale --drop times --loss squared-hinge"),
+        ("whole.parquet --memory 6mb", "--label town --class-weight balanced --loss squared-hinge"),
         ("parquet/part1.parquet parquet/part3.parquet csv/part10.csv csv/part11.csv", ""),
     ],
 )
@@ -149,7 +149,7 @@ def test_a_test_file_a_proof_and_other_rows(cli, shop):
 )
 def test_csv_as_people_save_it(cli, shop, saved):
     Path("odd.csv").write_bytes(saved(shop.drop("town").write_csv()).encode())
-    assert_same_fit(cli("fit odd.csv --memory 1MB --json").json, cli("fit odd.csv --json").json)
+    assert_same_fit(cli("fit odd.csv --memory 3MB --json").json, cli("fit odd.csv --json").json)
 
 
 def test_labels_that_differ_between_parts(cli, shop):

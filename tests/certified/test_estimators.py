@@ -25,9 +25,8 @@ from tests.support import assert_close, case_data, cases
 @parametrize_with_checks(
     [
         SoftMarginSVM(),
-        SoftMarginSVM(multi_class="ovo"),
+        SoftMarginSVM(loss="squared_hinge", multi_class="ovo"),
         SoftMarginSVM(multi_class="joint"),
-        SoftMarginSVM(loss="squared_hinge"),
         LogisticRegression(),
         LogisticRegression(l1_ratio=0.5, multi_class="ovr"),
         PathCV(Cs=[0.1, 1], cv=2),

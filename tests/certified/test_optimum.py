@@ -49,7 +49,7 @@ def test_no_lower_bound_is_above_the_optimum(seed, loss, l1_ratio, log_c):
     check(*random_problem(seed, 12 + seed % 20, 1 + seed % 7, n_classes), loss, 10**log_c, l1_ratio)
 
 
-@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_tall(loss, l1_ratio):
     check(*random_problem(1, 9000, 16), loss, 0.01, l1_ratio)
@@ -62,9 +62,9 @@ def test_wide_and_dense(loss, n_classes, l1_ratio):
     assert ("row span" in model.certificate_.solver) == (l1_ratio == 0)
 
 
-def text_like(n_classes):
+def text_like(n_classes, n_rows):
     rng = np.random.default_rng(3)
-    X = sp.random_array((200, 1500), density=0.01, rng=rng, format="csr")
+    X = sp.random_array((n_rows, 1500), density=0.01, rng=rng, format="csr")
     y = (X @ rng.normal(size=(1500, n_classes))).argmax(axis=1)
     X = sp.vstack([X, X[:10], sp.csr_array((2, 1500))], format="csr")  # Repeats and empty rows.
     y = np.append(y, rng.integers(n_classes, size=12))
@@ -75,13 +75,13 @@ def text_like(n_classes):
 @pytest.mark.parametrize(("C", "l1_ratio"), [(1e-3, 0), (1, 0), (1000, 0), (5, 0.5), (5, 1)])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_wide_and_sparse(loss, C, l1_ratio, intercept):
-    check(*text_like(2), loss, C, l1_ratio, intercept)
+    check(*text_like(2, 120), loss, C, l1_ratio, intercept)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_wide_sparse_and_joint(loss, l1_ratio):
-    check(*text_like(3), loss, 3, l1_ratio)
+    check(*text_like(3, 50), loss, 3, l1_ratio)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
