@@ -155,7 +155,6 @@ def test_sparse_text():
     np.testing.assert_allclose(
         theta(LeastSquaresClassifier(1).fit(X, y))[:-1], peer.coef_.ravel(), atol=1e-6
     )
-    X = X[:, np.bincount(X.indices) > 2]
     assert FisherDiscriminant().fit(X[:4500], y[:4500]).score(X[4500:], y[4500:]) > 0.95
 
 

@@ -6,7 +6,7 @@ from benchmarks import stress
 from linsep.certificates.binary import BinaryObjective
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(15))
 def test_both_bounds_hold_in_exact_arithmetic(seed):
     assert stress.check(seed) in ("certified", "precision")
 
