@@ -69,7 +69,9 @@ def draw(X, y):
         points = trail(peer, X, y, "hinge", optima, 1e-6, patience=5)
         ax.loglog(*np.transpose(sorted(points)), ".--", label=f"{peer.name} (true gap)")
     ax.set(xlabel="seconds", ylabel="relative gap", title=f"Hinge loss on {PICTURED}, C = 1")
-    ax.legend()
+    ax.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5], map(str, ticks))
+    ax.minorticks_off()
+    ax.legend(loc="upper right", fontsize="small")
     plt.savefig("docs/pictures/gap_against_time.png", dpi=90)
 
 
