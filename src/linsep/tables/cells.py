@@ -9,7 +9,7 @@ from linsep.tables.words import MISSING, SPACES, key, quoted
 
 
 class BadCell(ValueError):
-    """A reader, which knows the line that a row came from, words this again."""
+    """Names a row by its position. A file's reader catches it, to name the line instead."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(row, problem)
@@ -30,6 +30,7 @@ class Cells:
         self.leave_out([*MISSING, *map(key, na)])
 
     def leave_out(self, missing: Sequence[str]) -> None:
+        """Take these words for missing, in any letter case, and with or without a final .0."""
         present = ~self.words.str.to_lowercase().str.replace(r"^(-?\d+)\.0$", "$1").is_in(missing)
         self._written, self.words = self._written.filter(present), self.words.filter(present)
 

@@ -20,6 +20,9 @@ MOST_GRADES = 10
 GLANCE_ROWS = 100
 
 _TRUTHS = dict.fromkeys([*YES, "1"], True) | dict.fromkeys([*NO, "0"], False)
+# Room for each in several letter cases. A column with more words is not tested for yes/no.
+_MOST_TRUTH_SPELLINGS = 4 * len(_TRUTHS)
+_OR_CATEGORICAL = ", or read the column with --categorical"
 
 
 def kind_of(column: pl.Series) -> Kind:
@@ -41,7 +44,7 @@ def kind_of(column: pl.Series) -> Kind:
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    kind_of(column)
+    kind_of(column)  # Refuses a type that has no text, such as a list.
     if column.dtype in (pl.Duration, pl.Time):
         return column.dt.to_string()
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
@@ -101,6 +104,7 @@ class ColumnReader:
         return self._without_markers(column) if column.dtype.is_numeric() else column
 
     def _without_markers(self, numbers: pl.Series) -> pl.Series:
+        """Null for each number that --na names, such as -999, however it is written."""
         if not self.na:
             return numbers
         markers = pl.Series(self.na).cast(pl.Float64, strict=False).implode()
@@ -109,12 +113,12 @@ class ColumnReader:
     def _infer(self, cells: Cells) -> pl.Series | None:
         if cells.words.is_empty():
             return None
-        if len(cells.words) <= 4 * len(_TRUTHS) and _is_yes_or_no(set(map(key, cells.words))):
+        if _is_yes_or_no(cells.words):
             return _truths(cells)
-        if are_slips(cells, (numbers := Numbers(cells.words)).readable):
-            return self._numbers(cells, numbers, " or read the column with --categorical")
-        if are_slips(cells, (dates := Dates(cells.words)).readable):
-            return self._dates(cells, dates, " or read the column with --categorical")
+        if _are_slips(cells, (numbers := Numbers(cells.words)).readable):
+            return self._numbers(cells, numbers, _OR_CATEGORICAL)
+        if _are_slips(cells, (dates := Dates(cells.words)).readable):
+            return self._dates(cells, dates, _OR_CATEGORICAL)
         return None
 
     def _insist(self, cells: Cells, kind: Kind) -> pl.Series:
@@ -142,7 +146,7 @@ class ColumnReader:
         return values
 
 
-def are_slips(cells: Cells, readable: pl.Series) -> bool:
+def _are_slips(cells: Cells, readable: pl.Series) -> bool:
     """Whether the words that are not `readable` are too few to make this a column of text."""
     good = int(readable.sum())
     strays = len(readable) - good
@@ -161,12 +165,15 @@ def are_slips(cells: Cells, readable: pl.Series) -> bool:
 
 def _refuse_strays(cells: Cells, readable: pl.Series, wanted: str, other_fix: str = "") -> None:
     if not readable.all():
-        fix = f"Correct it, or pass --na {{}} if it means missing{other_fix and ','}{other_fix}."
+        fix = f"Correct it, or pass --na {{}} if it means missing{other_fix}."
         cells.refuse(~readable, f"{{}} is not {wanted}. {fix}")
 
 
-def _is_yes_or_no(words: set[str]) -> bool:
+def _is_yes_or_no(spellings: pl.Series) -> bool:
     """A lone letter, such as F, may stand for anything, and digits alone are numbers."""
+    if len(spellings) > _MOST_TRUTH_SPELLINGS:
+        return False
+    words = set(map(key, spellings))
     if not words <= _TRUTHS.keys() or words <= {"0", "1"}:
         return False
     return len({_TRUTHS[word] for word in words}) == 2 or max(map(len, words)) > 1

@@ -70,6 +70,7 @@ class Dates:
 
 
 def _fill(moments: pl.Series, words: pl.Series, form: str) -> pl.Series:
+    """Fill the gaps in `moments` from the words that have this form."""
     if not moments.has_nulls():
         return moments
     parts = words.str.extract_groups(f"^{form}{_TIME}$").struct.unnest()

@@ -89,7 +89,7 @@ def _head(name: str, data: bytes, separator: str) -> list[tuple[int, list[str]]]
 
 
 def _regular_cells(data: bytes, separator: str, width: int) -> pl.DataFrame | None:
-    """The cells if each line is one full row, for then polars, though silent on lines, will do."""
+    """None unless each line is one full row: polars is quick, but gives no line numbers."""
     mark, has_quotes = separator.encode(), b'"' in data
     if separator == " " or (has_quotes and (mark + b' "' in data or b'" ' + mark in data)):
         return None
@@ -115,6 +115,7 @@ def _regular_cells(data: bytes, separator: str, width: int) -> pl.DataFrame | No
 def _irregular_cells(
     name: str, rows: Iterator[tuple[int, list[str]]], width: int, size: int
 ) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    """The cells, and each row's line and length. `size` is that of the text, in bytes."""
     lines: list[int] = []
     lengths: list[int] = []
     batches = []

@@ -74,8 +74,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         strips: list[tuple[int, Strip]] = []
         first, unseen = 0, []
         for (summary, column), own in zip(jobs, encoded, strict=True):
-            if summary.kind == "category" and not own[0].values.all():
-                unseen.append(column.filter(~own[0].values))
+            if summary.kind == "category" and not (is_seen := own[0].values).all():
+                unseen.append(column.filter(~is_seen))
             strips += [(first, strip) for strip in own]
             first += summary.width
         if unseen:

@@ -37,7 +37,7 @@ class FileSet:
         self.memory, self.on_cluster = memory, on_cluster
         self.name = paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1:,} more"
         run_bytes = int(RUN_SHARE * memory)
-        opened = (open_long_file(name, options, expected, run_bytes) for name in list_files(paths))
+        opened = (open_long_file(name, options, expected, run_bytes) for name in _list_files(paths))
         self.files = [file for file in opened if file]
         if not self.files:
             raise ValueError(f"{self.name} has no rows of data.")
@@ -62,7 +62,7 @@ class FileSet:
     def source(self, convert: Callable[[str, Grid], Any], template: Any) -> Source:
         """Its blocks are what `convert` makes of each run, given the name of its file."""
         runs = self.runs(template.shape[1])
-        loads = [partial(load, convert, name, run) for name, run in runs]
+        loads = [partial(_load, convert, name, run) for name, run in runs]
         memory = max(int(GATHERED_SHARE * self.memory), LEAST_GATHERED)
         source: Source
         if self.on_cluster:
@@ -78,7 +78,7 @@ class FileSet:
         return source
 
 
-def load(convert: Callable[[str, Grid], Any], name: str, run: Run) -> Any:
+def _load(convert: Callable[[str, Grid], Any], name: str, run: Run) -> Any:
     """None for a run with no rows, such as the blank lines that end a file."""
     try:
         return convert(name, run())
@@ -86,7 +86,7 @@ def load(convert: Callable[[str, Grid], Any], name: str, run: Run) -> Any:
         return None
 
 
-def list_files(paths: Sequence[str]) -> Iterator[str]:
+def _list_files(paths: Sequence[str]) -> Iterator[str]:
     """A folder's files go by name, part2 before part10. Hidden and _marker files are no data."""
     for name in paths:
         path = Path(name).expanduser()
@@ -113,14 +113,15 @@ def _require_same_columns(first: LongFile, other: LongFile) -> None:
     lacking = [name for name in first.columns if name not in found]
     spare = [name for name in other.columns if name not in found.values()]
     if lacking or spare:
-        faults = [f"lacks {listed(lacking)}"] * bool(lacking) + [f"adds {listed(spare)}"] * bool(
-            spare
-        )
+        differences = {"lacks": lacking, "adds": spare}
+        faults = [f"{verb} {listed(names)}" for verb, names in differences.items() if names]
         raise ValueError(
             f"{other.name} does not have the columns of {first.name}: it {' and '.join(faults)}. "
             "Give all the files the same columns."
         )
-    for name, own in found.items() if first.is_typed and other.is_typed else ():
+    if not (first.is_typed and other.is_typed):
+        return
+    for name, own in found.items():
         ours, theirs = first.columns[name], other.columns[own]
         if ours != theirs and pl.Null not in (ours, theirs) and _kind(ours) != _kind(theirs):
             raise ValueError(

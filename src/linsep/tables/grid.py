@@ -72,6 +72,7 @@ def _is_figure(cell: str | None) -> bool:
 def without_blank_rows(grid: Grid) -> Grid:
     """Each column narrows the rows in question, so a full first column ends the search."""
     first = grid.cells.to_series(0)
+    # Text that sorts within visible ASCII starts with no space, which spares stripping it.
     is_plainly_filled = ((first >= "!") & (first <= "~")).fill_null(False)
     blank = (~is_plainly_filled).arg_true().to_numpy()
     for column in grid.cells:

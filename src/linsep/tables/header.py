@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,18 @@ from linsep.tables.words import MISSING, PLACEHOLDERS, SPACES, key, quoted
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 20_000
 SAMPLE_COLUMNS = 100
+# pandas calls nameless columns 0, 1, 2, ... A shorter count than this could well be data.
+LEAST_NUMBERED = 4
+
+
+@dataclass
+class _Evidence:
+    """The columns, counted by how their first cell compares with those below."""
+
+    word_over_figures: int = 0  # Figures are numbers or dates.
+    figure_over_figures: int = 0
+    repeats: int = 0  # Text that comes again below.
+    stands_out: int = 0  # Text that is the only value not to come again.
 
 
 def name_columns(name: str, grid: Grid, header: bool | None, expected: Collection[str]) -> Grid:
@@ -29,10 +41,11 @@ def name_columns(name: str, grid: Grid, header: bool | None, expected: Collectio
         first = [""] * len(first)
         note = "There is no header, so the columns are column_1, column_2 and so on."
         grid = replace(grid, notes=[*grid.notes, note])
+    # An empty column with no name is a margin. Without a header, only the last can be one.
     columns = [
         column.alias(title or f"column_{place}")
         for place, (title, column) in enumerate(zip(first, grid.cells, strict=True), start=1)
-        if title or not _is_margin(column, header or place == len(first))
+        if title or not ((header or place == len(first)) and _is_empty(column))
     ]
     repeated = [title for title, n in Counter(column.name for column in columns).items() if n > 1]
     if repeated:
@@ -43,8 +56,8 @@ def name_columns(name: str, grid: Grid, header: bool | None, expected: Collectio
     return replace(grid, cells=pl.DataFrame(columns))
 
 
-def _is_margin(column: pl.Series, may_be: bool) -> bool:
-    return may_be and bool((column.str.strip_chars(SPACES).fill_null("") == "").all())
+def _is_empty(column: pl.Series) -> bool:
+    return bool((column.str.strip_chars(SPACES).fill_null("") == "").all())
 
 
 def _has_header(name: str, grid: Grid, first: list[str], expected: Collection[str]) -> bool:
@@ -52,16 +65,17 @@ def _has_header(name: str, grid: Grid, first: list[str], expected: Collection[st
     if keys & set(map(key, first)):
         return True
     if len(keys) > 1 and all(title.startswith("column_") for title in keys):
-        return False
+        return False  # The names that a file with no header gets.
     numbered = first if first[-1].isdigit() else first[:-1]
-    if len(numbered) > 3 and numbered == list(map(str, range(len(numbered)))):
-        return True  # What pandas calls columns that have no names.
-    word_over_figures, figure_over_figures, repeats, stands_out = _evidence(grid.cells)
-    if word_over_figures and not (repeats and figure_over_figures > word_over_figures):
+    if len(numbered) >= LEAST_NUMBERED and numbered == list(map(str, range(len(numbered)))):
         return True
-    if not figure_over_figures:
-        return bool(repeats <= stands_out)
-    if not (word_over_figures or stands_out > repeats):
+    seen = _evidence(grid.cells)
+    is_outweighed = seen.repeats and seen.figure_over_figures > seen.word_over_figures
+    if seen.word_over_figures and not is_outweighed:
+        return True
+    if not seen.figure_over_figures:
+        return seen.repeats <= seen.stands_out
+    if not (seen.word_over_figures or seen.stands_out > seen.repeats):
         return False
     raise ValueError(
         f"{name}, {grid.unit} {grid.lines[0]}: this could be a header or a row of data. "
@@ -69,12 +83,7 @@ def _has_header(name: str, grid: Grid, first: list[str], expected: Collection[st
     )
 
 
-def _evidence(cells: pl.DataFrame) -> tuple[int, int, int, int]:
-    """Count the columns by their first cell.
-
-    Over numbers or dates it is a word, or one of them. Over text it comes again below, or stands
-    out as the only value that does not.
-    """
+def _evidence(cells: pl.DataFrame) -> _Evidence:
     if cells.width > 2 * SAMPLE_COLUMNS:
         cells = cells[:, np.r_[:SAMPLE_COLUMNS, -SAMPLE_COLUMNS:0].tolist()]
     cells = cells.head(min(SAMPLE_ROWS, SAMPLE_CELLS // cells.width))
@@ -82,7 +91,7 @@ def _evidence(cells: pl.DataFrame) -> tuple[int, int, int, int]:
     shape = cells.width, cells.height
     figures = (Numbers(words).readable | Dates(words).readable).to_numpy().reshape(shape)
     present = ~words.is_in([*MISSING, *PLACEHOLDERS]).to_numpy().reshape(shape)
-    tally = [0, 0, 0, 0]
+    seen = _Evidence()
     for column, is_figure, is_present in zip(
         words.to_numpy().reshape(shape), figures, present, strict=True
     ):
@@ -90,9 +99,12 @@ def _evidence(cells: pl.DataFrame) -> tuple[int, int, int, int]:
         if not is_present[0]:
             continue
         if 2 * is_figure[1:].sum() > below.total() or (not below and is_figure[0]):
-            tally[int(is_figure[0])] += 1
+            if is_figure[0]:
+                seen.figure_over_figures += 1
+            else:
+                seen.word_over_figures += 1
         elif column[0] in below:
-            tally[2] += 1
+            seen.repeats += 1
         elif below and min(below.values()) > 1:
-            tally[3] += 1
-    return tally[0], tally[1], tally[2], tally[3]
+            seen.stands_out += 1
+    return seen

@@ -48,6 +48,8 @@ def check_class_count(subject: str, count: int) -> None:
 
 
 def _whole_numbers(cells: Cells, insist: bool) -> pl.Series | None:
+    """None if the labels are text. With `insist`, text is an error."""
+    # A decimal comma is read too, so that 2,5 is refused as an amount, as 2.5 is.
     plain = cells.words.str.replace("^−", "-").str.replace(",([0-9]{1,2})$", ".$1")
     numbers = plain.cast(pl.Float64, strict=False)
     strays = numbers.is_null()

@@ -66,6 +66,5 @@ def mean_and_spread(values: Floats, counts: Floats | None = None) -> tuple[float
     unit = np.ldexp(1.0, np.frexp(max(-low, high))[1] - 1)
     scaled = values / unit
     mean = np.average(scaled, weights=counts)
-    return float(mean * unit), math.sqrt(
-        np.average(np.square(scaled - mean), weights=counts)
-    ) * unit
+    variance = np.average(np.square(scaled - mean), weights=counts)
+    return float(mean * unit), math.sqrt(variance) * unit

@@ -1,5 +1,6 @@
 """The LIBSVM (svmlight) format: a line for each row, `label index:value index:value ...`."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -39,9 +40,11 @@ class SparseTable:
 
 
 class _Entries(NamedTuple):
-    lines: Ints  # Of each row, as are the next two.
+    """The first three have an item for each row, and the last two for each index:value pair."""
+
+    lines: Ints
     labels: Floats  # NaN where there is none.
-    counts: Ints
+    counts: Ints  # Of the row's pairs.
     indices: Ints
     values: Floats
 
@@ -64,7 +67,7 @@ def is_libsvm(source: Source) -> bool:
     """By its extension, or by the first line that holds more than a label."""
     if source.name.lower().removesuffix(".gz").endswith(_EXTENSIONS):
         return True
-    for line in source.data[:SNIFFED_BYTES].removeprefix(b"\xef\xbb\xbf").splitlines():
+    for line in source.data[:SNIFFED_BYTES].removeprefix(codecs.BOM_UTF8).splitlines():
         content = line.partition(b"#")[0]
         if not _LONE_LABEL.match(content):
             return bool(_ROW_WITH_PAIR.match(content))
@@ -104,12 +107,11 @@ def parse_libsvm(
     if not X.has_canonical_format:
         indices = X.indices + (not from_zero)
         repeated = np.r_[False, indices[1:] == indices[:-1]]
-        repeated[starts[:-1][counts > 0]] = False
+        repeated[starts[:-1][counts > 0]] = False  # A row may open as the one before it ends.
         refuse_first(repeated, "is given twice. Keep one value")
     kept = X[:, :width] if used > width else X
-    return SparseTable(
-        kept, _labels(source.name, labels, lines), lines, from_zero, X.nnz - kept.nnz
-    )
+    y = _labels(source.name, labels, lines)
+    return SparseTable(kept, y, lines, from_zero, ignored=X.nnz - kept.nnz)
 
 
 def _check_arguments(n_features: object, zero_based: object) -> None:

@@ -1,5 +1,6 @@
 """A Parquet or CSV file that is read a run of rows at a time."""
 
+import codecs
 import csv
 import io
 import re
@@ -17,22 +18,17 @@ import polars as pl
 from linsep.tables.grid import Grid, NoRows
 from linsep.tables.libsvm import is_libsvm
 from linsep.tables.options import ReadOptions
-from linsep.tables.sheets import (
-    PARQUET_START,
-    data_columns,
-    naming_damage,
-    read_sheet,
-    refuse_unused,
-)
-from linsep.tables.source import Source, as_utf8, read_source
+from linsep.tables.sheets import data_columns, is_parquet, naming_damage, read_sheet, refuse_unused
+from linsep.tables.source import GZIP_START, Source, as_utf8, read_source
 from linsep.tables.workbook import WORKBOOK_STARTS
 
 # A text file's header and dialect are read from this much of it, and it is cut about this often.
 HEAD_BYTES = 1 << 18
 # While it is read, a byte of text takes about this many, and a byte of a packed file that many.
 TEXT_GROWTH, PACKED_GROWTH = 3, 12
-# The starts of gzip, UTF-16 and UTF-32 files, and workbooks, none of which can be entered midway.
-_SEALED = (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff", *WORKBOOK_STARTS)
+# The starts of files that cannot be entered midway. Little-endian UTF-32 starts as UTF-16 does.
+_WIDE_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_SEALED = (GZIP_START, *_WIDE_STARTS, *WORKBOOK_STARTS)
 
 Run = Callable[[], Grid]
 
@@ -53,7 +49,7 @@ def open_long_file(
     path = Path(name).expanduser().absolute()  # A worker has a working directory of its own.
     with path.open("rb") as file:
         head, size = Source(name, file.read(HEAD_BYTES)), path.stat().st_size
-    if head.data.startswith(PARQUET_START) and b"\0" in head.data:
+    if is_parquet(head):
         refuse_unused(head, options, "separator", "encoding", "header")
         return _parquet(name, path)
     if path.suffix.lower() == ".parquet":
@@ -133,6 +129,7 @@ class _Text:
 
     @contextmanager
     def _renumbering(self, shift: int) -> Iterator[None]:
+        """Make an error name the line of the file, and not that of the run."""
         try:
             yield
         except ValueError as error:

@@ -78,7 +78,7 @@ def table_of(
     like: Layout | None = None,
     classes: Any = None,
 ) -> Table:
-    """The same, from cells that already have their column names."""
+    """As `read_data`, from cells that already have their column names."""
     found = find_columns(file, grid, _named(options, label, drop, extra))
     aside = {found[name] for name in (*drop, *extra)}
     categorical = {found[name] for name in options.categorical}

@@ -20,7 +20,7 @@ INDEX_NAMES = ("__index_level_", "__null_dask_index__")
 
 def read_sheet(source: Source, options: ReadOptions, expected: Collection[str]) -> Grid:
     """The content decides the format, so a wrong extension or standard input does no harm."""
-    if source.data.startswith(PARQUET_START) and b"\0" in source.data:
+    if is_parquet(source):
         refuse_unused(source, options, "separator", "encoding", "header")
         grid = _read_parquet(source)
     elif source.data.startswith(WORKBOOK_STARTS):
@@ -31,6 +31,11 @@ def read_sheet(source: Source, options: ReadOptions, expected: Collection[str]) 
     if grid.cells.is_empty():
         raise NoRows(f"{source.name} has no rows of data.")
     return grid
+
+
+def is_parquet(source: Source) -> bool:
+    """A text file may start with the same letters, but holds no NUL."""
+    return source.data.startswith(PARQUET_START) and b"\0" in source.data
 
 
 def _tidied(name: str, grid: Grid, options: ReadOptions, expected: Collection[str]) -> Grid:

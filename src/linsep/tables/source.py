@@ -15,6 +15,9 @@ import charset_normalizer
 # Real tables pack by 5 to 50 times; only a run of the same bytes nears gzip's ceiling of 1,030.
 ALWAYS_UNPACKED = 256 << 20
 MOST_PACKING = 200
+# The size is checked each time that this much more is unpacked.
+UNPACKED_AT_ONCE = 1 << 24
+GZIP_START = b"\x1f\x8b"
 
 # In order of preference. Cells fit dozens of code pages equally well, so others must be named.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -32,7 +35,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
         name, data = "standard input", sys.stdin.buffer.read()
     else:
         name, data = os.fspath(path), Path(path).expanduser().read_bytes()
-    return Source(name, _gunzip(name, data) if data.startswith(b"\x1f\x8b") else data)
+    return Source(name, _gunzip(name, data) if data.startswith(GZIP_START) else data)
 
 
 def check_unpacked_size(name: str, packed: int, unpacked: int) -> None:
@@ -89,7 +92,7 @@ def _gunzip(name: str, data: bytes) -> bytes:
     unpacked = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(data)) as file:
-            while block := file.read(1 << 24):
+            while block := file.read(UNPACKED_AT_ONCE):
                 unpacked.write(block)
                 check_unpacked_size(name, len(data), unpacked.tell())
     except (OSError, EOFError, zlib.error) as error:

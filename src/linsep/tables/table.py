@@ -18,7 +18,7 @@ from linsep.tables.words import listed, match_names, quoted
 
 @dataclass(frozen=True)
 class Table:
-    """A table, and how it was read."""
+    """A file's features and labels. `unlabelled` counts the rows left out for having no label."""
 
     name: str
     X: pl.DataFrame
@@ -36,6 +36,8 @@ class Table:
 
     @cached_property
     def columns(self) -> dict[str, str]:
+        """How each column of X was read, in words."""
+
         def words(column: pl.Series) -> str:
             kind, order = kind_of(column), self._reader.found_orders.get(column.name)
             levels = column.drop_nulls().str.to_lowercase().n_unique() if kind == "category" else 0
@@ -79,6 +81,7 @@ def find_columns(
 
 @contextmanager
 def naming_lines(name: str, grid: Grid) -> Iterator[None]:
+    """Make an error name the file, and the line of a bad cell."""
     try:
         yield
     except BadCell as bad:

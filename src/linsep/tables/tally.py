@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,8 @@ SAMPLE_CELLS = 1 << 21
 LEAST_SAMPLE, MOST_SAMPLE = 1000, 50_000
 # The true median is first sought within this many standard errors of the sample's.
 BRACKET = 6
+# Each miss costs a pass, so the next bracket is this many times as wide.
+WIDENING = 8
 
 # Runs a function on each block's columns, and gives the results in order.
 Visit = Callable[[Callable[[pl.DataFrame], Any]], Iterable[Any]]
@@ -32,7 +34,10 @@ Visit = Callable[[Callable[[pl.DataFrame], Any]], Iterable[Any]]
 
 @dataclass
 class ColumnTally:
-    """Values come with the number of rows that each stands for, as a second line."""
+    """`sample` and `moments` hold a (2, k) array a block: values, and the rows each stands for.
+
+    A block's moments are the two values mean ± spread, which have its mean and its spread.
+    """
 
     name: str
     kind: Kind
@@ -40,7 +45,7 @@ class ColumnTally:
     missing: int
     words: Counter[str] = field(default_factory=Counter)
     sample: list[Floats] = field(default_factory=list)
-    moments: list[Floats] = field(default_factory=list)  # Two with a block's mean and spread.
+    moments: list[Floats] = field(default_factory=list)
 
     @property
     def n_levels(self) -> int:
@@ -53,6 +58,22 @@ class ColumnTally:
         check_level_count(self.name, len(self.words))
         self.sample += other.sample
         self.moments += other.moments
+
+
+class _Bracket(NamedTuple):
+    """Where a column's median is sought."""
+
+    name: str
+    kind: Kind
+    low: float
+    high: float
+
+
+class _Bracketed(NamedTuple):
+    """A block's values, against a bracket."""
+
+    n_below: int
+    inside: Floats  # Of shape (2, k): the distinct values, and their counts.
 
 
 def sample_quota(n_columns: int, n_blocks: int) -> int:
@@ -74,7 +95,7 @@ def summaries(tallies: Sequence[ColumnTally], scale: bool, visit: Visit) -> list
     reach = float(BRACKET)
     while gappy:
         medians |= (found := _exact_medians(gappy, reach, visit))
-        gappy, reach = [one for one in gappy if one.name not in found], 8 * reach
+        gappy, reach = [one for one in gappy if one.name not in found], WIDENING * reach
     return [_summary(one, medians.get(one.name, 0.0), scale) for one in tallies]
 
 
@@ -124,33 +145,31 @@ def _quantile(found: ColumnTally, share: float) -> float:
 
 def _exact_medians(gappy: list[ColumnTally], reach: float, visit: Visit) -> dict[str, float]:
     """One pass, which counts the values in a bracket. It leaves out a median that lies outside."""
-
-    def bracket(found: ColumnTally) -> tuple[str, Kind, float, float]:
-        counts = np.hstack(found.sample)[1]
-        error = float(np.linalg.norm(counts) / counts.sum()) / 2
-        ends = _quantile(found, 0.5 - reach * error), _quantile(found, 0.5 + reach * error)
-        return found.name, found.kind, *ends
-
-    blocks = list(visit(partial(_count_within, list(map(bracket, gappy)))))
+    brackets = [_bracket(found, reach) for found in gappy]
+    blocks = list(visit(partial(_count_within, brackets)))
     medians = {}
     for found, parts in zip(gappy, zip(*blocks, strict=True), strict=True):
-        values, counts = np.hstack([inside for _, inside in parts])
+        values, counts = np.hstack([part.inside for part in parts])
         order, present = np.argsort(values), found.n_rows - found.missing
-        middle = np.array([present - 1, present]) // 2 - sum(below for below, _ in parts)
+        middle = np.array([present - 1, present]) // 2 - sum(part.n_below for part in parts)
         if 0 <= middle[0] <= middle[1] < counts.sum():
             pair = values[order][np.cumsum(counts[order]).searchsorted(middle, side="right")]
             medians[found.name] = 2 * float(np.mean(pair / 2))  # Halved, so it cannot overflow.
     return medians
 
 
-def _count_within(
-    brackets: list[tuple[str, Kind, float, float]], X: pl.DataFrame
-) -> list[tuple[int, Floats]]:
-    """For each column, how many values are below its bracket, and those in it with their counts."""
+def _bracket(found: ColumnTally, reach: float) -> _Bracket:
+    counts = np.hstack(found.sample)[1]
+    # The standard error of the share of rows that lie below the sample's median.
+    error = float(np.linalg.norm(counts) / counts.sum()) / 2
+    low, high = _quantile(found, 0.5 - reach * error), _quantile(found, 0.5 + reach * error)
+    return _Bracket(found.name, found.kind, low, high)
 
-    def count(name: str, kind: Kind, low: float, high: float) -> tuple[int, Floats]:
+
+def _count_within(brackets: list[_Bracket], X: pl.DataFrame) -> list[_Bracketed]:
+    counted = []
+    for name, kind, low, high in brackets:
         values = _present(X.get_column(name), kind)
         inside = np.unique(values[(values >= low) & (values <= high)], return_counts=True)
-        return int(np.count_nonzero(values < low)), np.array(inside)
-
-    return [count(*bracket) for bracket in brackets]
+        counted.append(_Bracketed(int(np.count_nonzero(values < low)), np.array(inside)))
+    return counted

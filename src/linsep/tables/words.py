@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 SPACES = " \t\n\r\xa0\u202f\u3000"
 
@@ -16,6 +16,8 @@ NO = ("no", "n", "false", "f")
 
 # How many names a message lists before it counts the rest.
 NAMED = 12
+# A message cuts a longer cell or name short.
+LONGEST_QUOTE = 60
 
 _WHOLE = re.compile(r"-?[0-9]+\.0")
 
@@ -37,7 +39,7 @@ def usual_spellings(counts: Iterable[tuple[str, int]]) -> dict[str, str]:
     return spellings
 
 
-def match_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+def match_names(wanted: Collection[str], names: Sequence[str]) -> dict[str, str]:
     """The name that each wanted one stands for: itself, or the only one with the same key."""
     exact = set(names)
     by_key: dict[str, list[str]] = {}
@@ -53,7 +55,7 @@ def match_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
 
 def quoted(text: object) -> str:
     text = str(text)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 3] + "...")
 
 
 def listed(names: Sequence[object]) -> str:
