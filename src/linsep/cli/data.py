@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from linsep.cli import console
+from linsep.cli import console, libsvm_data
 from linsep.cli.dataset import Dataset, Expected
-from linsep.cli.flags import Reading, Roles, flag_name
+from linsep.cli.flags import Reading, Roles
 from linsep.report.rows import Rows, positions
 from linsep.report.text import counted
 from linsep.runtime.arrays import Floats, Ints
 from linsep.store.choices import Choices
-from linsep.tables.labels import check_class_count
-from linsep.tables.libsvm import is_libsvm, parse_libsvm
+from linsep.tables.libsvm import is_libsvm
 from linsep.tables.options import Layout, ReadOptions
-from linsep.tables.read import Table, read_data
-from linsep.tables.source import Source, read_source
+from linsep.tables.read import read_data
+from linsep.tables.source import read_source
+from linsep.tables.table import Table
 from linsep.tables.words import key
 
 
@@ -25,8 +25,7 @@ def read_training(path: str, reading: Reading, roles: Roles, group: str | None =
     check_roles(roles, group)
     source = read_source(path)
     if is_libsvm(source):
-        _refuse_table_flags(source, {**vars(reading), **vars(roles), "group": group})
-        return _read_sparse(source, Choices())
+        return libsvm_data.training_rows(source, {**vars(reading), **vars(roles), "group": group})
     table = read_data(
         source,
         read_options(reading, roles.categorical),
@@ -51,23 +50,20 @@ def read_labelled(
     """
     source = read_source(path)
     if is_libsvm(source):
-        _check_sparse_suits(source, expected, {**vars(reading), "label": label})
-        return _read_sparse(source, expected.choices, expected.width, not as_trained)
-    label, layout, weight = (
-        label or expected.choices.label,
-        expected.layout,
-        expected.choices.weight,
-    )
+        flags = {**vars(reading), "label": label}
+        sparse = libsvm_data.later_rows(source, expected, flags, ignore_extra=not as_trained)
+        return libsvm_data.labelled(source.name, sparse, expected.choices)
+    label, weight = label or expected.choices.label, expected.choices.weight
     table = read_data(
         source,
         read_options(reading),
         label=label,
         extra=[weight] if weight and as_trained else (),
-        like=layout,
+        like=expected.layout,
         classes=expected.classes,
     )
     if label is None:
-        note_last_label(source.name, table.label, layout)
+        note_last_label(source.name, table.label, expected.layout)
     weight = weight if weight and table.has(weight) else None
     choices = replace(expected.choices, label=table.label, weight=weight)
     return _labelled(table, columns_for(table.name, table.X, expected), choices)
@@ -79,8 +75,8 @@ def read_unlabelled(
     """Every row of a later file, and the columns named in `keep` as they were written."""
     source = read_source(path)
     if is_libsvm(source):
-        _check_sparse_suits(source, expected, {**vars(reading), "keep": keep or None})
-        return _parse_sparse(source, expected.choices, expected.width, True).X, {}
+        flags = {**vars(reading), "keep": keep}
+        return libsvm_data.later_rows(source, expected, flags, ignore_extra=True).X, {}
     table = read_data(source, read_options(reading), label=False, extra=keep, like=expected.layout)
     note_ignored_label(table.X.columns, expected)
     return features_to_score(table, expected, keep)
@@ -174,40 +170,3 @@ def columns_for(name: str, X: pl.DataFrame, expected: Expected) -> Any:
             )
     X = X.cast(pl.Float64)
     return X if expected.layout else X.to_numpy()
-
-
-def _read_sparse(
-    source: Source, choices: Choices, width: int | None = None, ignore_extra: bool = False
-) -> Dataset:
-    table = _parse_sparse(source, choices, width, ignore_extra)
-    if table.y is None:
-        raise ValueError(f"{source.name} has no labels. Each line must start with its class.")
-    check_class_count(f"{source.name}: the label", np.unique(table.y).size)
-    note = f"The format is LIBSVM, with indices from {int(not table.zero_based)}."
-    choices = replace(choices, zero_based=table.zero_based)
-    return Dataset(source.name, Rows(table.X, table.y, table.lines), choices, [note])
-
-
-def _parse_sparse(source: Source, choices: Choices, width: int | None, ignore_extra: bool) -> Any:
-    base = "auto" if choices.zero_based is None else choices.zero_based
-    table = parse_libsvm(source, width, base, ignore_extra)  # type: ignore[arg-type]
-    if table.ignored:
-        console.warn(
-            f"{source.name}: ignored {counted(table.ignored, 'value')} in columns that the "
-            "training file did not have."
-        )
-    return table
-
-
-def _check_sparse_suits(source: Source, expected: Expected, flags: dict[str, Any]) -> None:
-    if expected.has_encoder:
-        raise ValueError(f"{source.name} is a LIBSVM file, but training was on a table's columns.")
-    _refuse_table_flags(source, flags)
-
-
-def _refuse_table_flags(source: Source, flags: dict[str, Any]) -> None:
-    for name, value in flags.items():
-        if value not in (None, [], ()):
-            raise ValueError(
-                f"{flag_name(name)} is for tables, but {source.name} is in LIBSVM form. Omit it."
-            )

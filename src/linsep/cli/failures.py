@@ -11,6 +11,7 @@ from typing import Any
 
 from linsep.cli import console
 from linsep.cli.console import Status
+from linsep.cli.flags import flag_name
 
 # The estimators' messages speak of Python's names. Quoted text is the user's, and is left alone.
 _PYTHON_NAME = re.compile(
@@ -54,11 +55,13 @@ def about(name: str) -> Iterator[None]:
 
 
 def in_flags(message: str) -> str:
+    """A message from the library, on one line, with flags and commands for Python's names."""
+
     def as_flag(match: re.Match[str]) -> str:
-        flag = "--" + match["name"].replace("_", "-")
+        flag = flag_name(match["name"])
         return f"{flag} {match['value']}" if match["value"] else flag
 
-    for name, command in _COMMANDS.items():
+    for name, command in _COMMANDS.items():  # Only as advice, which follows a colon or "or".
         message = re.sub(rf"(?<=[:r] ){re.escape(name)}\b", command, message)
     return _PYTHON_NAME.sub(as_flag, message.replace("\n", " ").replace("be None or ", "be "))
 

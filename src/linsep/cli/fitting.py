@@ -48,7 +48,7 @@ def fit_and_judge(recipe: Recipe, data: Dataset, validate: bool) -> Fitted:
             effects=rank_columns(model, features, rows.counts),
             mean_row=mean_row(features, rows.counts) if model.encoder else None,
         )
-    del features
+    del features  # Frees memory for the folds, which encode their own.
     if validate:
         with console.working("Cross-validating"):
             quality, unfinished = cross_validate(recipe, rows)
@@ -70,17 +70,20 @@ def print_fit(fitted: Fitted, data: Dataset, output: str | None, as_json: bool) 
     if as_json:
         figures = {"data": data_figures(data), **model_figures(model, record)}
         figures |= {"training": fitted.training.figures(), "output": output}
-        figures |= {} if fitted.passes is None else {"passes": fitted.passes}
-        console.print_json(figures | ({"trace": visits} if visits else {}))
+        if fitted.passes is not None:
+            figures["passes"] = fitted.passes
+        if visits:
+            figures["trace"] = visits
+        console.print_json(figures)
         return
     if fitted.passes is not None:
-        data = replace(
-            data, notes=[*data.notes, f"It was read in parts, {fitted.passes} times over."]
-        )
+        note = f"It was read in parts, {fitted.passes} times over."
+        data = replace(data, notes=[*data.notes, note])
     held_out = held_out_qualities(record)
     remark = "Figures on the training rows are optimistic."
-    folds = "--cv 5 or " * (fitted.passes is None)
-    remark += "" if held_out else f" For honest ones, add {folds}--test FILE."
+    if not held_out:
+        flags = "--cv 5 or --test FILE" if fitted.passes is None else "--test FILE"
+        remark += f" For honest ones, add {flags}."
     console.show(
         data_section(data),
         *([_trace_section(visits)] if visits else []),
@@ -117,8 +120,10 @@ def _visits(model: Model, data: Dataset) -> list[dict[str, Any]]:
 
 
 def _trace_section(visits: list[dict[str, Any]]) -> Section:
-    def vector(theta: list[Any]) -> str:
-        return f"({', '.join(vector(x) if isinstance(x, list) else f'{x + 0:.6g}' for x in theta)})"
+    def written(value: float | list[Any]) -> str:
+        if isinstance(value, list):
+            return f"({', '.join(map(written, value))})"
+        return f"{value + 0:.6g}"  # Adding 0 turns -0 into 0.
 
     header = ["Problem", "Sweep", "Line", "Signed score", "Updated", "θ = (w, b) afterwards"]
     rows = [
@@ -126,9 +131,9 @@ def _trace_section(visits: list[dict[str, Any]]) -> Section:
             visit.get("problem", 0) + 1,
             visit["sweep"],
             visit["line"],
-            f"{visit['signed_score'] + 0:.6g}",
+            written(visit["signed_score"]),
             "yes" if visit["updated"] else "no",
-            vector(visit["theta"]),
+            written(visit["theta"]),
         ]
         for visit in visits
     ]

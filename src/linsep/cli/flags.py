@@ -12,6 +12,7 @@ _reading = partial(Option, rich_help_panel="Reading the file", show_default=Fals
 _role = partial(Option, rich_help_panel="Columns", metavar="COLUMN", show_default=False)
 judging = partial(Option, rich_help_panel="Judging the model", show_default=False)
 _large = partial(Option, rich_help_panel="Large data", show_default=False)
+output_flag = partial(Option, "-o", "--output", metavar="FILE")
 
 DEFAULT_MEMORY = "1GB"
 LEAST_MEMORY = 10**6

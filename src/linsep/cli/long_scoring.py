@@ -26,12 +26,12 @@ from linsep.cli.flags import Reading
 from linsep.cli.runs import (
     Labelled,
     LabelledReader,
-    blank,
     blocks_of,
     count_unseen,
-    each,
-    through,
-    total,
+    each_run,
+    empty_template,
+    sum_over_runs,
+    transformed,
     warn_of_unseen,
 )
 from linsep.cli.views import check_strangers
@@ -52,6 +52,8 @@ from linsep.tables.words import match_names
 
 
 class Judged(NamedTuple):
+    """Adds up over runs, field by field. A run with no labels has only `unlabelled`."""
+
     running: RunningQuality
     unlabelled: int
     unseen: Counter[str]
@@ -74,8 +76,8 @@ def evaluate_long(
 
 
 def judged(model: Model, files: FileSet, reader: LabelledReader, positive: Any) -> Judged:
-    source = files.source(reader, blank(model.estimator.n_features_in_))
-    found: Judged | None = total(source, partial(_judge, _light(model), positive))
+    source = files.source(reader, empty_template(model.estimator.n_features_in_))
+    found: Judged | None = sum_over_runs(source, partial(_judge, _for_workers(model), positive))
     if found is None or found.running is None:
         raise ValueError(f"{files.name}: the label is empty in every row.")
     if not found.weight:
@@ -88,9 +90,10 @@ def long_predictions(
 ) -> Iterator[pl.DataFrame]:
     expected = Expected.by(model)
     note_ignored_label([name for name in files.columns if name not in keep], expected)
-    task = partial(_predict, _light(model), read_options(reading), expected, keep, extras)
-    source, unseen = files.source(task, blank(model.estimator.n_features_in_)), Counter[str]()
-    for table, counts in each(source, tuple):
+    task = partial(_predict, _for_workers(model), read_options(reading), expected, keep, extras)
+    source = files.source(task, empty_template(model.estimator.n_features_in_))
+    unseen = Counter[str]()
+    for table, counts in each_run(source, tuple):  # Reading a run also predicts it.
         unseen.update(counts)
         yield table
     warn_of_unseen(unseen)
@@ -106,17 +109,16 @@ def verify_long(
     reader = _later_reader(files, reading, Expected.by(saved), label, as_trained=True)
     if isinstance(saved, Model):
         estimator = saved.estimator
-        template: Any = blank(estimator.n_features_in_)
+        template: Any = empty_template(estimator.n_features_in_)
         if hasattr(estimator, "feature_names_in_"):
             template = pl.DataFrame(schema=estimator.feature_names_in_.tolist())
-        blocks = blocks_of(files, reader, partial(through, saved.steps), template)
+        blocks = blocks_of(files, reader, partial(transformed, saved.steps), template)
         return linsep.verify(estimator, blocks, None, tol=tol)
     if (encoder := choices_of(saved).encoder) is None:
         raise ValueError("This proof does not name its columns, so it needs the data read whole.")
     encode = partial(_as_proved, choices_of(saved))
-    return linsep.verify(
-        saved, blocks_of(files, reader, encode, blank(encoder.sources_.size)), None
-    )
+    blocks = blocks_of(files, reader, encode, empty_template(encoder.sources_.size))
+    return linsep.verify(saved, blocks, None)
 
 
 def _later_reader(
@@ -127,25 +129,25 @@ def _later_reader(
     if weight and not as_trained and not match_names([weight], files.columns):
         weight = None
     if label is None:
-        note_last_label(files.name, label := files.columns[-1], expected.layout)
+        label = files.columns[-1]
+        note_last_label(files.name, label, expected.layout)
     choices = replace(expected.choices, label=label, weight=weight, extras={})
     return LabelledReader(read_options(reading), replace(expected, choices=choices))
 
 
-def _light(model: Model) -> Model:
-    """What a worker needs of it."""
+def _for_workers(model: Model) -> Model:
+    """Without its evidence, which can be large and changes no score."""
     return Model(make_pipeline(*model.steps, without_evidence(model.estimator)))
 
 
-def _judge(model: Model, positive: Any, run: Labelled) -> Any:
+def _judge(model: Model, positive: Any, run: Labelled) -> Judged:
     if (rows := run.rows) is None:
         return Judged._make([None, run.unlabelled, None, None, None])
     features = model.encode(rows.X)
     running = RunningQuality.of(model.score(features, rows), model.classes, positive)
     sums = rows.counts @ (np.asarray(features) if isinstance(features, pl.DataFrame) else features)
-    return Judged(
-        running, run.unlabelled, count_unseen(model.encoder, rows.X), sums, rows.counts.sum()
-    )
+    unseen = count_unseen(model.encoder, rows.X)
+    return Judged(running, run.unlabelled, unseen, sums, rows.counts.sum())
 
 
 def _predict(

@@ -16,7 +16,14 @@ from linsep.cli.dataset import Dataset, Expected
 from linsep.cli.fitting import Fitted
 from linsep.cli.flags import Reading, Roles
 from linsep.cli.long_scoring import judged
-from linsep.cli.runs import Labelled, LabelledReader, blank, blocks_of, each, through
+from linsep.cli.runs import (
+    Labelled,
+    LabelledReader,
+    blocks_of,
+    each_run,
+    empty_template,
+    transformed,
+)
 from linsep.report.effects import rank_columns
 from linsep.report.model import Model
 from linsep.report.record import Record, fingerprint_of
@@ -27,6 +34,7 @@ from linsep.tables.encoder import TableEncoder
 from linsep.tables.file_set import FileSet
 from linsep.tables.grid import NoRows
 from linsep.tables.labels import check_class_count
+from linsep.tables.options import ReadOptions
 from linsep.tables.read import table_of
 from linsep.tables.table import Table, in_words
 from linsep.tables.tally import ColumnTally, sample_quota, sampled, summaries, tally
@@ -58,18 +66,21 @@ class _Seen(NamedTuple):
 def read_long_training(files: FileSet, reading: Reading, roles: Roles, scale: bool) -> LongTraining:
     """One pass, which fits the encoder. A second finds the medians of any columns with gaps."""
     check_roles(roles, None)
-    top, options = _top(files, reading, roles), read_options(reading, roles.categorical)
+    options = read_options(reading, roles.categorical)
+    top = _top(files, options, roles)
     if roles.label is None:
         note_last_label(files.name, top.label)
     choices = Choices(top.label, roles.weight, None, tuple(roles.drop or ()), top.layout)
-    reader = LabelledReader(options, Expected(choices, top.layout, None, None, True))
-    source = files.source(reader, blank(0))
-    seen = _together(each(source, partial(_see, sample_quota(top.X.width, source.n_blocks), scale)))
+    expected = Expected(choices, top.layout, width=None, classes=None, has_encoder=True)
+    reader = LabelledReader(options, expected)
+    source = files.source(reader, empty_template(0))
+    quota = sample_quota(top.X.width, source.n_blocks)
+    seen = _together(each_run(source, partial(_see, quota, scale)))
     note_unlabelled(files.name, seen.unlabelled)
     check_class_count(f"{files.name}: the label {quoted(top.label)}", len(seen.sizes))
 
     def visit(task: Callable[[pl.DataFrame], Any]) -> Any:
-        return each(source, partial(_on_columns, task))
+        return each_run(source, partial(_on_columns, task))
 
     encoder = TableEncoder(scale=scale)._adopt(summaries(seen.columns, scale, visit))
     spelling, sizes = _spelling(seen.sizes), Counter[Any]()
@@ -85,7 +96,7 @@ def read_long_training(files: FileSet, reading: Reading, roles: Roles, scale: bo
     if not sample.counts.any():
         raise ValueError(f"{files.name}, column {roles.weight!r}: every weight is zero.")
     data = Dataset(files.name, sample, choices, top.notes, words, seen.unlabelled, sizes)
-    reader = LabelledReader(options, replace(reader.expected, classes=sorted(sizes)))
+    reader = LabelledReader(options, replace(expected, classes=sorted(sizes)))
     return LongTraining(files, reader, encoder, data)
 
 
@@ -94,10 +105,9 @@ def fit_long(recipe: Recipe, training: LongTraining) -> Fitted:
     expansion, features = expanded(encoder.transform(sample.X[:1]), recipe.degree)
     steps, width = [encoder, *expansion], features.shape[1]
     estimator = starting_point(recipe.estimator, features)
+    blocks = blocks_of(files, training.reader, partial(transformed, steps), empty_template(width))
     with console.working("Fitting"):
-        estimator.fit(
-            blocks_of(files, training.reader, partial(through, steps), blank(width)), None
-        )
+        estimator.fit(blocks, None)
     rule = {"metric": recipe.metric, "positive": recipe.positive, "threshold": recipe.threshold}
     choices = replace(training.data.choices, **rule)
     model = Model(with_choices(make_pipeline(*steps, estimator), choices))
@@ -114,12 +124,9 @@ def fit_long(recipe: Recipe, training: LongTraining) -> Fitted:
     return Fitted(model, record, found.running.quality(model.positive), files.passes)
 
 
-def _top(files: FileSet, reading: Reading, roles: Roles) -> Table:
+def _top(files: FileSet, options: ReadOptions, roles: Roles) -> Table:
     """The first run. A column that is empty there takes its kind from the first that fills it."""
-    options, extra = (
-        read_options(reading, roles.categorical),
-        [roles.weight] if roles.weight else [],
-    )
+    extra = [roles.weight] if roles.weight else []
     top, label, empty = None, roles.label, set[str]()
     for name, run in files.runs():
         try:
@@ -178,7 +185,6 @@ def _spelling(sizes: Counter[Any]) -> dict[Any, Any]:
 def _joined(parts: list[Rows], spelling: dict[Any, Any]) -> Rows:
     X = pl.concat([part.X for part in parts], how="vertical_relaxed")
     y = np.array([spelling[label] for part in parts for label in part.y.tolist()], dtype=object)
-    lines, weights = (
-        np.concatenate(each) for each in zip(*((p.lines, p.counts) for p in parts), strict=True)
-    )
+    lines = np.concatenate([part.lines for part in parts])
+    weights = np.concatenate([part.counts for part in parts])
     return Rows(X, y, lines, weights)

@@ -68,9 +68,10 @@ class Parameters:
     ] = None
     verbose: Annotated[bool | None, _shared("--verbose", help="Show the solver's steps.")] = None
 
-    mode: Annotated[str | None, _classical(metavar="NAME", help="perceptron: single or batch.")] = (
-        None
-    )
+    mode: Annotated[
+        str | None,
+        _classical(metavar="NAME", help="perceptron: single or batch."),
+    ] = None
     learning_rate: Annotated[
         str | None, _classical(metavar="X|auto", help="perceptron, hinge-sgd, least-squares.")
     ] = None

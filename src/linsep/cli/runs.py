@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ from linsep.tables.read import table_of
 
 
 @contextmanager
-def session(streaming: Streaming) -> Iterator[None]:
-    """On the cluster, if any. Unseen categories are counted over all runs, and told once."""
+def reading_in_parts(streaming: Streaming) -> Iterator[None]:
+    """Connect to any cluster, and silence each run's warning that `warn_of_unseen` sums up."""
     quiet = warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning)
     with connected(streaming.scheduler), quiet:
         yield
@@ -43,26 +44,20 @@ def open_files(
     return FileSet(paths, read_options(reading), names, streaming.n_bytes, on_cluster)
 
 
-def each(source: Source, task: Callable[[Any], Any]) -> Iterator[Any]:
+def each_run(source: Source, task: Callable[[Any], Any]) -> Iterator[Any]:
     """One pass: the task's result on each run that has rows."""
     with start_workers(None) as workers:
-        results = source.map(lambda _: _Unless(task), workers)
+        results = source.map(lambda _: partial(_if_any_rows, task), workers)
         yield from (result for result in results if result is not None)
 
 
-def total(source: Source, task: Callable[[Any], Any]) -> Any:
-    found = None
-    for result in each(source, task):
-        found = added(found, result)
-    return found
+def sum_over_runs(source: Source, task: Callable[[Any], Any]) -> Any:
+    """None if no run has rows."""
+    return reduce(added, each_run(source, task), None)
 
 
-@dataclass(frozen=True)
-class _Unless:
-    task: Callable[[Any], Any]
-
-    def __call__(self, block: Any) -> Any:
-        return None if block is None else self.task(block)
+def _if_any_rows(task: Callable[[Any], Any], block: Any) -> Any:
+    return None if block is None else task(block)
 
 
 class Labelled(NamedTuple):
@@ -78,19 +73,14 @@ class LabelledReader:
     expected: Expected
 
     def __call__(self, name: str, grid: Grid) -> Labelled:
-        expected, label, weight = (
-            self.expected,
-            self.expected.choices.label,
-            self.expected.choices.weight,
-        )
-        extra = [weight] if weight else []
+        expected, weight = self.expected, self.expected.choices.weight
         try:
             table = table_of(
                 name,
                 grid,
                 self.options,
-                label=label,
-                extra=extra,
+                label=expected.choices.label,
+                extra=[weight] if weight else [],
                 like=expected.layout,
                 classes=expected.classes,
             )
@@ -106,27 +96,25 @@ def blocks_of(
     files: FileSet, reader: LabelledReader, encode: Callable[[Rows], Piece | None], template: Any
 ) -> Source:
     """The rows as an estimator or `verify` takes them. `template` has their columns."""
-    return files.source(_Encoding(reader, encode), template)
+    return files.source(partial(_read_and_encode, reader, encode), template)
 
 
-@dataclass(frozen=True)
-class _Encoding:
-    reader: LabelledReader
-    encode: Callable[[Rows], Piece | None]
-
-    def __call__(self, name: str, grid: Grid) -> Piece | None:
-        rows = self.reader(name, grid).rows
-        return None if rows is None else self.encode(rows)
+def _read_and_encode(
+    reader: LabelledReader, encode: Callable[[Rows], Piece | None], name: str, grid: Grid
+) -> Piece | None:
+    rows = reader(name, grid).rows
+    return None if rows is None else encode(rows)
 
 
-def through(steps: Sequence[Any], rows: Rows) -> Piece:
+def transformed(steps: Sequence[Any], rows: Rows) -> Piece:
     X = rows.X
     for step in steps:
         X = step.transform(X)
     return Piece(X, rows.y, rows.weights)
 
 
-def blank(width: int) -> np.ndarray:
+def empty_template(width: int) -> np.ndarray:
+    """No rows of this width, which is how a source is told its columns."""
     return np.empty((0, width))
 
 

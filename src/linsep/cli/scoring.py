@@ -14,7 +14,7 @@ from linsep.cli.dataset import Evaluation, Expected
 from linsep.cli.failures import about
 from linsep.cli.flags import Reading, Streaming
 from linsep.cli.long_scoring import evaluate_long, long_predictions, verify_long
-from linsep.cli.runs import open_files, session
+from linsep.cli.runs import open_files, reading_in_parts
 from linsep.cli.views import evaluation
 from linsep.proofs.verify import Verification
 from linsep.report.model import Model
@@ -33,9 +33,8 @@ def evaluate_on(
     positive: Any,
 ) -> Evaluation:
     if not streaming.applies_to(paths):
-        return evaluation(
-            model, read_labelled(paths[0], reading, Expected.by(model), label), positive
-        )
+        data = read_labelled(paths[0], reading, Expected.by(model), label)
+        return evaluation(model, data, positive)
     with _in_parts(model, paths, reading, streaming, label) as files:
         return evaluate_long(model, files, reading, label, positive)
 
@@ -88,5 +87,5 @@ def _in_parts(
     *named: str | None,
 ) -> Iterator[FileSet]:
     layout = Expected.by(saved).layout
-    with session(streaming):
+    with reading_in_parts(streaming):
         yield open_files(paths, reading, streaming, [*(layout.kinds if layout else ()), *named])

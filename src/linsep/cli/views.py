@@ -23,15 +23,11 @@ def data_section(data: Dataset) -> Section:
     by_class = data.class_sizes
     n_rows, n_columns = sum(by_class.values()), data.rows.X.shape[1]
     sizes = [f"{label} ({counted(count, 'row')})" for label, count in by_class.items()]
-    label = (
-        "The classes are"
-        if data.choices.label is None
-        else f"The classes of {data.choices.label} are"
-    )
+    of_label = "" if data.choices.label is None else f" of {data.choices.label}"
     parts: list[str | Table] = [
         f"{data.name}: {counted(n_rows, 'row')} of {counted(n_columns, 'column')}.",
         *data.notes,
-        f"{label} {some(sizes)}.",
+        f"The classes{of_label} are {some(sizes)}.",
     ]
     if data.choices.weight:
         parts.append(f"Rows are weighted by {data.choices.weight}.")
@@ -98,9 +94,8 @@ def judge(model: Model, data: Dataset) -> tuple[Features, Scored]:
         features = model.encode(data.rows.X)
         scored = model.score(features, data.rows)
     n_strange = int(np.count_nonzero(scored.truth >= len(model.classes)))
-    check_strangers(
-        data.name, model, scored.classes[len(model.classes) :], n_strange, len(data.rows)
-    )
+    strangers = scored.classes[len(model.classes) :]
+    check_strangers(data.name, model, strangers, n_strange, len(data.rows))
     return features, scored
 
 

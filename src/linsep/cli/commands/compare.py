@@ -37,12 +37,13 @@ def compare(
     chosen = find_class(positive, classes, "--positive")
     warn_of_suspects(training)
     with about(training.name):
-        make_folds(training.rows, cv, Recipe.seed)  # A fault here is no method's own.
+        make_folds(training.rows, cv, Recipe.seed)  # Or bad folds would be blamed on each method.
 
     sweeps = min(max(VISITS // len(training.rows), FEWEST_SWEEPS), MOST_SWEEPS)
     comparison = Comparison(metric or "accuracy", sweeps)
     for method in METHODS:
-        parameters = Parameters(max_iter=sweeps if takes(method, "shuffle") else None)
+        does_sweep = takes(method, "shuffle")
+        parameters = Parameters(max_iter=sweeps if does_sweep else None)
         recipe = Recipe(
             parameters.estimator(method, classes), scale=True, positive=chosen, folds=cv
         )

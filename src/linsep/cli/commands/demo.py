@@ -14,11 +14,9 @@ def demo(as_json: Json = False) -> Status:
 
     X, y = load_breast_cancer(return_X_y=True)
     model = linsep.SoftMarginSVM(C=1).fit(X, y)
-    check, proof, accuracy = (
-        linsep.verify(model, X, y),
-        linsep.separability(X, y),
-        model.score(X, y),
-    )
+    check = linsep.verify(model, X, y)
+    proof = linsep.separability(X, y)
+    accuracy = model.score(X, y)
     if as_json:
         found = {"certificate": figures(model.certificate_), "verified": check.ok}
         console.print_json({**found, "verdict": proof.verdict, "training_accuracy": accuracy})

@@ -43,8 +43,10 @@ def evaluate(
     weighted = f", weighted by {weight}" if weight else ""
     title = f"Quality on {name} ({counted(quality.rows, 'row')}{weighted})"
     remarks = [sections.against_baseline(quality, metric or model.metric)]
+    if seen:
+        remarks.append(sections.SEEN)
     console.show(
-        sections.quality_section({"Model": quality}, remarks + [sections.SEEN] * seen, title),
+        sections.quality_section({"Model": quality}, remarks, title),
         Section("By class", [sections.classes_table(quality)]),
         Section("Confusion matrix", [sections.confusion_table(quality)]),
     )

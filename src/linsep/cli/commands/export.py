@@ -5,7 +5,7 @@ from typer import Option
 
 from linsep.cli import console
 from linsep.cli.failures import about
-from linsep.cli.flags import ModelPath
+from linsep.cli.flags import ModelPath, output_flag
 from linsep.cli.outputs import check_output, writing
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".liblinear": "liblinear", ".sql": "sql", ".json": "json"}
@@ -19,9 +19,7 @@ def export(
             "--format", metavar="NAME", help="onnx, liblinear, sql or json. By default -o's suffix."
         ),
     ] = None,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write it here.")
-    ] = None,
+    output: Annotated[str | None, output_flag(help="Write it here.")] = None,
 ) -> None:
     """Write a model for another program to run, with the same predictions."""
     check_output(output, model_path)

@@ -20,6 +20,7 @@ from linsep.cli.flags import (
     Roles,
     Streaming,
     judging,
+    output_flag,
 )
 from linsep.cli.methods import METHODS, Method, Parameters
 from linsep.cli.outputs import check_output
@@ -78,9 +79,7 @@ class Judging:
 def fit(
     data: DataPaths,
     *,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Save the model here.")
-    ] = None,
+    output: Annotated[str | None, output_flag(help="Save the model here.")] = None,
     method: Method = "svm",
     scale: Annotated[bool, Option("--scale", help="Standardise the numeric columns.")] = False,
     degree: Degree = 1,
@@ -100,6 +99,7 @@ def fit(
     from linsep.cli import fitting
 
     plan = partial(_recipe, method, parameters, checks, scale, degree)
+    fitted: Fitted | None
     if streaming.applies_to(data):
         checks.check_need_no_folds(parameters.C == "auto")
         _check_works_in_parts(method)
@@ -150,15 +150,15 @@ def _fit_in_parts(
     roles: Roles,
     reading: Reading,
     streaming: Streaming,
-) -> tuple["Dataset", "Fitted | None"]:
+) -> tuple["Dataset", "Fitted"]:
     from linsep.cli.fitting import tested
     from linsep.cli.long_scoring import evaluate_long
     from linsep.cli.long_training import fit_long, read_long_training
-    from linsep.cli.runs import open_files, session
+    from linsep.cli.runs import open_files, reading_in_parts
     from linsep.cli.views import warn_of_suspects
 
     named = [roles.label, roles.weight, *(roles.drop or ()), *(roles.categorical or ())]
-    with session(streaming):
+    with reading_in_parts(streaming):
         with console.working("Reading"):
             files = open_files(paths, reading, streaming, named)
             test_files = test and open_files([test], reading, streaming, files.columns)
@@ -169,9 +169,8 @@ def _fit_in_parts(
         if test_files:
             with console.working("Testing"):
                 model = fitted.model
-                fitted = tested(
-                    fitted, evaluate_long(model, test_files, reading, None, model.positive)
-                )
+                found = evaluate_long(model, test_files, reading, None, model.positive)
+                fitted = tested(fitted, found)
     return training.data, fitted
 
 

@@ -6,7 +6,7 @@ from typer import Option
 
 from linsep.cli import console
 from linsep.cli.failures import about
-from linsep.cli.flags import DataPaths, ModelPath, Reading, Streaming
+from linsep.cli.flags import DataPaths, ModelPath, Reading, Streaming, output_flag
 from linsep.cli.outputs import check_output, writing
 from linsep.report.text import counted
 
@@ -15,9 +15,7 @@ def predict(
     model_path: ModelPath,
     data: DataPaths,
     *,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write the CSV here.")
-    ] = None,
+    output: Annotated[str | None, output_flag(help="Write the CSV here.")] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy it from DATA. Repeat for more.")
     ] = None,
@@ -62,9 +60,8 @@ def predict(
     n_rows, rejected = counts.total(), counts.pop(None, 0)
     if as_json:
         summary = {"rows": n_rows, "counts": dict(sorted(counts.items())), "rejected": rejected}
-        console.print_json(
-            summary | {"output": output} | ({} if output else {"predictions": listed})
-        )
+        rows = {} if output else {"predictions": listed}
+        console.print_json({**summary, "output": output, **rows})
     elif output:
         left_empty = f"; {rejected:,} too near the boundary to classify" * (reject is not None)
         console.note(f"Wrote {counted(n_rows, 'row')} to {output}{left_empty}.")

@@ -1,10 +1,8 @@
 import sys
 from typing import Annotated
 
-from typer import Option
-
 from linsep.cli import console
-from linsep.cli.flags import DataPath, Json, LaterLabel, ModelPath, Reading
+from linsep.cli.flags import DataPath, Json, LaterLabel, ModelPath, Reading, output_flag
 from linsep.cli.outputs import check_output, writing
 
 
@@ -12,9 +10,7 @@ def report(
     model_path: ModelPath,
     data: DataPath,
     *,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="FILE", help="Write the page here.")
-    ] = None,
+    output: Annotated[str | None, output_flag(help="Write the page here.")] = None,
     label: LaterLabel = None,
     as_json: Json = False,
     reading: Reading,

@@ -7,7 +7,7 @@ import linsep
 from linsep.cli import console
 from linsep.cli.console import Status
 from linsep.cli.failures import about
-from linsep.cli.flags import DataPath, Json, Reading, Roles
+from linsep.cli.flags import DataPath, Json, Reading, Roles, output_flag
 from linsep.cli.outputs import check_output
 from linsep.cli.values import find_class
 
@@ -21,9 +21,7 @@ _STATUS_OF_VERDICT = {"separable": Status.DONE, "undecided": Status.NO_PROOF}
 def separable(
     data: DataPath,
     *,
-    output: Annotated[
-        str | None, Option("-o", "--output", metavar="PROOF", help="Save the proof here.")
-    ] = None,
+    output: Annotated[str | None, output_flag(metavar="PROOF", help="Save the proof here.")] = None,
     permutations: Annotated[
         int | None,
         Option(min=1, metavar="N", help="Set the margin beside those of N shuffles of the labels."),
@@ -95,7 +93,8 @@ def _decide(
     choices = replace(data.choices, encoder=steps[0] if steps else None)
     y, shuffles = labels_asked_about(rows.y, choices.positive), None
     if scheme:
-        proofs = list(linsep.separability_by_class(X, y, scheme, True, time_limit).values())
+        by_class = linsep.separability_by_class(X, y, scheme, weak=True, time_limit=time_limit)
+        proofs = list(by_class.values())
     else:
         proofs = [linsep.separability(X, y, weak=True, time_limit=time_limit)]
     if permutations and proofs[0].separable is not None:

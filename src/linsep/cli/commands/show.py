@@ -65,10 +65,8 @@ def _weights_section(model: "Model", weights: dict[str, Any], has_effects: bool)
     titles = ["Weight"] if len(model.classes) == 2 else model.classes
     if len(model.classes) > 2 and model.estimator._scheme == "ovo":
         titles = [one.title(model.estimator.classes_) for one in splits(len(model.classes), "ovo")]
-    names, columns = (
-        [*weights["features"], "(intercept)"],
-        [*weights["coef"].T, weights["intercept"]],
-    )
+    names = [*weights["features"], "(intercept)"]
+    columns = [*weights["coef"].T, weights["intercept"]]
     rows = [[name, *(f"{w:.6g}" for w in ws)] for name, ws in zip(names, columns, strict=True)]
     caution = "A weight depends on its column's units, so its size is no guide to what matters."
     if not has_effects:
