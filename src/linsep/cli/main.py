@@ -7,6 +7,7 @@ typer and the light modules of this package, and each command imports the rest w
 import gc
 import io
 import sys
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -74,6 +75,7 @@ def run(arguments: list[str]) -> int:
         return Status.BAD_INPUT
 
 
+@cache
 def _group() -> Any:
     group: Any = typer.main.get_command(app)
     for command in (group, *group.commands.values()):
