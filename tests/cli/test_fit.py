@@ -56,6 +56,7 @@ def test_flags_reach_the_estimator(cli, patients):
         ("--l1-ratio 2", "--l1-ratio must be"),
         ("--class-weight dead=2", "the classes are 'ill' and 'well'"),
         ("--class-weight ill:2", "CLASS=NUMBER"),
+        ("--class-weight ill=1.2.3", "CLASS=NUMBER"),
         ("--positive dead", "--positive names 'dead'"),
         ("--threshold nan", "a number or auto"),
         ("--threshold auto --metric auc", "cannot maximise auc"),
@@ -77,6 +78,13 @@ def test_bad_flags_get_one_message_and_change_nothing(cli, patients, flags, mess
     assert message in outcome.err
     assert (outcome.out, outcome.err.count("\n")) == ("", 1)
     assert Path("m.linsep").read_text() == "precious"
+
+
+def test_a_bad_weight_or_group_in_parquet_is_named_by_its_row(cli):
+    columns = {"x": [1, 2, 3], "w": [1, -1, 1], "g": ["a", "b", None], "y": [0, 1, 0]}
+    pl.DataFrame(columns).write_parquet("t.parquet")
+    assert "t.parquet, row 2, column 'w'" in cli("fit t.parquet --weight w", status=2).err
+    assert "t.parquet, row 3, column 'g'" in cli("fit t.parquet --group g --cv 2", status=2).err
 
 
 def test_one_class_is_refused_by_name(cli, patients):

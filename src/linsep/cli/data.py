@@ -135,10 +135,10 @@ def _labelled(table: Table, X: Any, choices: Choices) -> Dataset:
 def weights_in(table: Table, column: str) -> Floats:
     weights = table.numbers(column)
     if (weights < 0).any():
-        row = np.argmax(weights < 0)
+        row = int(np.argmax(weights < 0))
         raise ValueError(
-            f"{table.name}, line {table.lines[row]}, column {column!r}: the weight "
-            f"{weights[row]:g} is negative. A weight must be 0 or more."
+            f"{table.place(row)}, column {column!r}: the weight {weights[row]:g} is negative. "
+            "A weight must be 0 or more."
         )
     return weights
 
@@ -147,8 +147,7 @@ def _groups(table: Table, column: str) -> Ints:
     names = [key(cell or "") for cell in table.text(column)]
     if "" in names:
         raise ValueError(
-            f"{table.name}, line {table.lines[names.index('')]}, column {column!r}: the group is "
-            "missing. Fill it in."
+            f"{table.place(names.index(''))}, column {column!r}: the group is missing. Fill it in."
         )
     return positions(np.array(names, dtype=object), sorted(set(names)))
 

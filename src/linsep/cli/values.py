@@ -6,8 +6,9 @@ from typing import Any
 from linsep.report.text import some
 from linsep.tables.words import key
 
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A class may itself hold = or a comma, as <=50K does, so the number is what ends an entry.
-_ENTRY = re.compile(r"(?P<name>.+?)=\s*(?P<number>[-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
+_ENTRY = re.compile(rf"(?P<name>.+?)=\s*(?P<number>{_NUMBER})\s*(?:,|$)")
 
 
 def number_or_word(text: str) -> float | str:

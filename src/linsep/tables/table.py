@@ -45,6 +45,10 @@ class Table:
 
         return {column.name: words(column) for column in self.X}
 
+    def place(self, row: int) -> str:
+        """Where a row is in the file, as a message names it."""
+        return f"{self.name}, {self._grid.unit} {self.lines[row]}"
+
     def has(self, name: str) -> bool:
         return bool(match_names([name], self._grid.cells.columns))
 
