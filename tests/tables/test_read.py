@@ -52,6 +52,7 @@ def labels(*cells, **options):
         ("x,z,y\n1,2,a\n1,b\n1,2,a\n", "line 3: 2 cells, but the table has 3"),
         ('x,z,y\n1,"2,5",a\n1,b\n1,2,a\n', "line 3: 2 cells, but the table has 3"),
         ('x,y\n1,a\n2,"b\n3,a\n', "line 3: a quote opens and is never closed"),
+        ("\u2003,\u2003\n1\n2,a\n", "line 2: 1 cell, but the table has 2"),
         ("x,x,y\n1,2,a\n", "two columns called 'x'"),
         ("^x$,y\n1,a\n", "for a pattern"),
         ("x y\n1 a\n2 b\n", "--separator"),

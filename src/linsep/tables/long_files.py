@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import polars as pl
 
-from linsep.tables.grid import Grid, NoRows
+from linsep.tables.grid import MARGIN_ROWS, Grid, NoRows
 from linsep.tables.libsvm import is_libsvm
 from linsep.tables.options import ReadOptions
 from linsep.tables.sheets import data_columns, is_parquet, naming_damage, read_sheet, refuse_unused
@@ -29,6 +29,7 @@ TEXT_GROWTH, PACKED_GROWTH = 3, 12
 # The starts of files that cannot be entered midway. Little-endian UTF-32 starts as UTF-16 does.
 _WIDE_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _SEALED = (GZIP_START, *_WIDE_STARTS, *WORKBOOK_STARTS)
+_EMPTY_ROW = re.compile(rb'[\s,;|"]*')
 
 Run = Callable[[], Grid]
 
@@ -116,15 +117,19 @@ class _Text:
     options: ReadOptions
     header: bytes
     notes: list[str]
+    end: _Mark
 
     def read(self, start: _Mark, stop: _Mark) -> Grid:
         with self.path.open("rb") as file:
             file.seek(start.offset)
             body = Source(self.name, file.read(stop.offset - start.offset))
+            # A footer is short, but any number of empty rows may follow it.
+            is_far_from_end = stop.line + MARGIN_ROWS < self.end.line
+            goes_on = is_far_from_end and not _EMPTY_ROW.fullmatch(file.readline(HEAD_BYTES))
         with self._renumbering(start.line - 1):
             body = replace(body, data=self.header + as_utf8(body, self.options.encoding)[0])
         with self._renumbering(shift := start.line - 1 - self.header.count(b"\n")):
-            grid = read_sheet(body, replace(self.options, encoding=None), ())
+            grid = read_sheet(body, replace(self.options, encoding=None), (), goes_on)
         return replace(grid, lines=grid.lines + shift, notes=self.notes)
 
     @contextmanager
@@ -147,10 +152,10 @@ def _text(
     writer = csv.writer(header, delimiter=top.separator or ",", lineterminator="\n")
     writer.writerow(top.cells.columns)
     own = replace(options, separator=top.separator, header=True)
-    text = _Text(head.name, path, own, header.getvalue().encode(), top.notes)
     start = len(whole_rows) - len(whole_rows.split(b"\n", first_line - 1)[-1])
     with path.open("rb") as file:
         marks = list(_marks(file, _Mark(start, first_line)))
+    text = _Text(head.name, path, own, header.getvalue().encode(), top.notes, marks[-1])
 
     def runs(most_rows: int) -> list[Run]:
         ends = marks[:1]

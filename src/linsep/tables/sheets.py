@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from linsep.tables.delimited import read_delimited, wrong_length
-from linsep.tables.grid import Grid, NoRows, without_blank_rows, without_footer
+from linsep.tables.grid import Grid, NoRows, filled, without_blank_rows, without_footer
 from linsep.tables.header import name_columns
 from linsep.tables.options import ReadOptions
 from linsep.tables.source import Source, check_unpacked_size
@@ -18,16 +18,21 @@ PARQUET_START = b"PAR1"
 INDEX_NAMES = ("__index_level_", "__null_dask_index__")
 
 
-def read_sheet(source: Source, options: ReadOptions, expected: Collection[str]) -> Grid:
-    """The content decides the format, so a wrong extension or standard input does no harm."""
+def read_sheet(
+    source: Source, options: ReadOptions, expected: Collection[str], goes_on: bool = False
+) -> Grid:
+    """The content decides the format, so a wrong extension or standard input does no harm.
+
+    With `goes_on`, more of the table follows this text, so its last rows are no footer.
+    """
     if is_parquet(source):
         refuse_unused(source, options, "separator", "encoding", "header")
         grid = _read_parquet(source)
     elif source.data.startswith(WORKBOOK_STARTS):
         refuse_unused(source, options, "separator", "encoding")
-        grid = _tidied(source.name, read_workbook(source), options, expected)
+        grid = _tidied(source.name, read_workbook(source), options, expected, goes_on)
     else:
-        grid = _tidied(source.name, read_delimited(source, options), options, expected)
+        grid = _tidied(source.name, read_delimited(source, options), options, expected, goes_on)
     if grid.cells.is_empty():
         raise NoRows(f"{source.name} has no rows of data.")
     return grid
@@ -38,14 +43,18 @@ def is_parquet(source: Source) -> bool:
     return source.data.startswith(PARQUET_START) and b"\0" in source.data
 
 
-def _tidied(name: str, grid: Grid, options: ReadOptions, expected: Collection[str]) -> Grid:
-    grid = without_footer(without_blank_rows(grid))
+def _tidied(
+    name: str, grid: Grid, options: ReadOptions, expected: Collection[str], goes_on: bool
+) -> Grid:
+    grid = without_blank_rows(grid)
+    if not goes_on:
+        grid = without_footer(grid)
     if grid.cells.is_empty():
         return grid
     if grid.lengths is not None:
         # Separators after the last column's name do not make a column.
         first = grid.cells.row(0)
-        width = max(place for place, cell in enumerate(first, start=1) if cell and cell.strip())
+        width = max(place for place, cell in enumerate(first, start=1) if filled([cell]))
         if (short := np.flatnonzero(grid.lengths < width)).size:
             line, length = int(grid.lines[short[0]]), int(grid.lengths[short[0]])
             raise ValueError(wrong_length(name, line, length, width))
