@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 import linsep
 from linsep.report.effects import mean_row, rank_columns
@@ -35,6 +37,17 @@ def test_an_effect_is_the_weighted_deviation_of_a_push(three_classes, storage):
     assert [one.effect for one in effects] == pytest.approx(np.sort(expected)[::-1])
 
 
+def test_as_many_products_as_columns_keep_the_signs_of_their_weights():
+    X = np.random.default_rng(2).normal(2, 1, (60, 3))
+    products = PolynomialFeatures((2, 2), interaction_only=True, include_bias=False)
+    model = Model(make_pipeline(products, linsep.NearestMean()).fit(X, Y))
+    model.estimator.coef_[:] = [1, -1, 2]
+    a, b, c = X.T
+    pushes = np.array([a * b - a * c, a * b + 2 * b * c, 2 * b * c - a * c]) / 2
+    found = {one.column: one.effect for one in rank_columns(model, model.encode(X), np.ones(60))}
+    assert [found[f"feature {j}"] for j in (1, 2, 3)] == pytest.approx(pushes.std(axis=1))
+
+
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("scheme", ["ovr", "ovo"])
 def test_reasons_add_up_to_the_lead_over_the_runner_up(three_classes, storage, scheme):
@@ -46,9 +59,9 @@ def test_reasons_add_up_to_the_lead_over_the_runner_up(three_classes, storage, s
     expected = moved[every, first] - moved[every, second]
     if scheme == "ovo":  # The pairs are (0, 1), (0, 2) and (1, 2), and the later class is positive.
         expected = np.sign(first - second) * moved[every, first + second - 1]
-    pushes = find_reasons(Model(estimator), storage(X), first, 5, mean)[1]
+    pushes = find_reasons(Model(estimator), storage(X), first, 5, mean).pushes
     np.testing.assert_allclose(pushes.sum(axis=1), expected, atol=1e-12)
-    columns = find_reasons(Model(estimator), storage(X), first, 5, None)[0]
+    columns = find_reasons(Model(estimator), storage(X), first, 5, None).columns
     assert ((columns != NO_COLUMN).sum(axis=1) == np.count_nonzero(X, axis=1)).all()
 
 

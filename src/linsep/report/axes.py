@@ -34,4 +34,4 @@ class Axis:
         power = 10.0 ** np.floor(np.log10(least))
         step = next(power * digit for digit in (1, 2, 5, 10) if power * digit >= least)
         values = step * np.arange(np.ceil(self.low / step), np.floor(self.high / step) + 1)
-        return [(self.place(value), f"{value + 0:.10g}") for value in values]
+        return [(self.place(value), f"{value:z.10g}") for value in values]  # z: never "-0".

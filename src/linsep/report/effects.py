@@ -33,7 +33,9 @@ def rank_columns(model: Model, features: Features, weights: Floats) -> list[Effe
         return []
     features, sources, mean = as_matrix(features), source_shares(model), mean_row(features, weights)
     planes, shares = _deciding_weights(model), weights / weights.sum()
-    if sources.shape[0] == sources.shape[1]:  # With one feature a column, one pass serves all.
+    if sources.nnz == sources.shape[1]:
+        # With one feature a column, a push's variance is w² times the feature's. So one plane of
+        # root mean square weights stands for all.
         planes = np.sqrt(np.square(planes).mean(axis=0, keepdims=True))
     variances = sum(_variances(features, mean, sp.diags_array(w) @ sources, shares) for w in planes)
     effects = np.sqrt(variances / len(planes))

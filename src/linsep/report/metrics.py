@@ -4,7 +4,7 @@ A confusion matrix has a row for each true class and a column for each predicted
 functions that take one also take a stack of them, which is how a threshold is chosen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -146,7 +146,7 @@ def f1(confusion: Floats) -> Floats:
     return _ratio(2 * _hits(confusion), confusion.sum(axis=-1) + confusion.sum(axis=-2))
 
 
-def _headline(figure: Any, confusion: Floats, positive: int | None) -> Floats:
+def _headline(figure: Callable[[Floats], Floats], confusion: Floats, positive: int | None) -> Floats:
     """The positive class's figure, or the mean. A class that is never predicted counts as 0."""
     by_class = figure(confusion)
     if positive is not None:

@@ -29,7 +29,9 @@ except ModuleNotFoundError as error:
     raise ImportError(f"The report needs {error.name}: pip install 'linsep[report]'") from None
 
 WORST_ROWS = 10
+# A mistake's reasons are the first few of its largest pushes that favour the wrong class.
 REASONS_A_ROW = 2
+PUSHES_SEARCHED = 15
 COLUMNS_SHOWN = 15
 COLUMNS_IN_SUMMARY = 3
 
@@ -169,13 +171,13 @@ class Page:
 
     def _reasons(self, rows: Ints) -> list[str]:
         predicted, mean = self.scored.predicted[rows], self.record.mean_row
-        found = find_reasons(self.model, self.features[rows], predicted, COLUMNS_SHOWN, mean)
+        found = find_reasons(self.model, self.features[rows], predicted, PUSHES_SEARCHED, mean)
         return [
             "; ".join(
                 self._cell(int(row), int(column))
                 for column in columns[(columns != NO_COLUMN) & (pushes > 0)][:REASONS_A_ROW]
             )
-            for row, columns, pushes in zip(rows, *found, strict=True)
+            for row, columns, pushes in zip(rows, found.columns, found.pushes, strict=True)
         ]
 
     def _cell(self, row: int, column: int) -> str:

@@ -44,8 +44,8 @@ def prediction_table(
         columns["prediction"] = columns["prediction"].scatter(columns["rejected"].arg_true(), None)
     if extras.scores:
         scores = model.class_scores(features)
-        is_one = len(model.classes) == 2
-        columns |= {"score": scores[:, 1]} if is_one else _by_class("score", model, scores)
+        is_binary = len(model.classes) == 2
+        columns |= {"score": scores[:, 1]} if is_binary else _by_class("score", model, scores)
     if extras.probabilities:
         columns |= _by_class("probability", model, model.probabilities(features))
     if extras.reasons:

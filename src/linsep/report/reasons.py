@@ -1,5 +1,7 @@
 """Why a row got its prediction: the columns that push hardest on it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -11,28 +13,36 @@ from linsep.runtime.arrays import Features, Floats, Ints, Sparse
 NO_COLUMN = -1
 
 
+class Reasons(NamedTuple):
+    """For each row, its largest pushes first. A row with too few is filled with `NO_COLUMN`."""
+
+    columns: Ints
+    pushes: Floats
+
+
 def find_reasons(
     model: Model, features: Features, predicted: Ints, count: int, mean: Floats | None
-) -> tuple[Ints, Floats]:
-    """The columns of each row's `count` largest pushes, or `NO_COLUMN`, and those pushes.
+) -> Reasons:
+    """Each row's `count` largest pushes.
 
     A push is on the lead of the predicted class over the runner-up, so a positive one supports
     the prediction. With no `mean`, pushes are measured from a row of zeros, as suits word counts.
     """
     features, sources = as_matrix(features), source_shares(model)
     shape = len(predicted), min(count, sources.shape[1])
-    columns, pushes = np.full(shape, NO_COLUMN), np.zeros(shape)
+    reasons = Reasons(np.full(shape, NO_COLUMN), np.zeros(shape))
     dense_width = sources.shape[0] if not sp.issparse(features) else 1
     width = max(dense_width, 1 if mean is None else sources.shape[1])
     k = len(model.classes)
+    # Rows with the same winner and runner-up share a plane. `divmod` takes the pair apart again.
     contests = k * predicted + _runners_up(model, features, predicted)
     for contest in np.unique(contests):
         to_pushes = sp.diags_array(_lead_plane(model, *divmod(contest, k))) @ sources
         for rows in chunks(np.flatnonzero(contests == contest), width):
             found = features[rows] @ to_pushes
             found = found if mean is None else found - mean @ to_pushes
-            _keep_largest(sp.csr_array(found), rows, columns, pushes)
-    return columns, pushes
+            _keep_largest(sp.csr_array(found), rows, reasons)
+    return reasons
 
 
 def _runners_up(model: Model, features: Features, predicted: Ints) -> Ints:
@@ -53,12 +63,12 @@ def _lead_plane(model: Model, winner: int, rival: int) -> Floats:
     return coef[pair] if winner > rival else -coef[pair]
 
 
-def _keep_largest(found: Sparse, rows: Ints, columns: Ints, pushes: Floats) -> None:
-    """Fill in `rows` of the last two, from the largest entries in each row of `found`."""
+def _keep_largest(found: Sparse, rows: Ints, reasons: Reasons) -> None:
+    """Fill in `rows` of `reasons`, from the largest entries in each row of `found`."""
     found.eliminate_zeros()
     row = np.repeat(np.arange(rows.size), np.diff(found.indptr))
     order = np.lexsort((found.indices, -np.abs(found.data), row))
     rank = np.arange(row.size) - found.indptr[row]
-    kept = rank < columns.shape[1]
+    kept = rank < reasons.columns.shape[1]
     place, entries = (rows[row[kept]], rank[kept]), order[kept]
-    columns[place], pushes[place] = found.indices[entries], found.data[entries]
+    reasons.columns[place], reasons.pushes[place] = found.indices[entries], found.data[entries]

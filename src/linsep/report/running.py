@@ -18,8 +18,10 @@ from linsep.runtime.arrays import Floats
 
 # A block's sketch has this many scores, so none is out of rank by more than 1/8192 of the block.
 SKETCH = 4096
-# Joined sketches are thinned again to this many when they hold several times as many.
+# Joined sketches are thinned again to this many, but only once they hold SLACK times as many,
+# since each thinning sorts them and adds to their error.
 JOINED_SKETCH = 1 << 16
+SLACK = 3
 
 
 @dataclass
@@ -29,7 +31,8 @@ class RunningQuality:
     classes: list[Any]
     sizes: Counter[Any]
     confusion: dict[Any, Floats]
-    sketches: dict[tuple[int, bool], Floats]  # A line of scores, and one of their weights.
+    # By a class's position and whether the rows are its own: a line of scores, and one of weights.
+    sketches: dict[tuple[int, bool], Floats]
     hashes: int
 
     @classmethod
@@ -54,7 +57,7 @@ class RunningQuality:
             self.confusion[label] = self.confusion.get(label, 0) + line
         for side, points in other.sketches.items():
             points = np.hstack([self.sketches[side], points])
-            is_long = points.shape[1] > 3 * JOINED_SKETCH
+            is_long = points.shape[1] > SLACK * JOINED_SKETCH
             self.sketches[side] = _thinned(points, JOINED_SKETCH) if is_long else points
         return self
 

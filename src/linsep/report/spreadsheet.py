@@ -1,5 +1,6 @@
 """CSV whose text stays text, whether a spreadsheet opens it or a terminal prints it."""
 
+from itertools import chain
 from typing import BinaryIO
 
 import polars as pl
@@ -18,7 +19,7 @@ ROWS_AT_ONCE = 50_000
 def write_csv(table: pl.DataFrame, file: BinaryIO, with_header: bool = True) -> None:
     """Python does the writing, so a full disk or a closed pipe raises its usual `OSError`."""
     header = pl.DataFrame([[name] for name in table.columns], orient="col")
-    for part in (*[header] * with_header, *table.iter_slices(ROWS_AT_ONCE)):
+    for part in chain([header] if with_header else [], table.iter_slices(ROWS_AT_ONCE)):
         safe = pl.DataFrame(
             [_inert(cells) if cells.dtype == pl.String else cells for cells in part]
         )

@@ -77,9 +77,9 @@ def _is_leak(column: pl.Series, labels: Ints) -> bool:
 
 
 def _levels_tell(column: pl.Series, labels: Ints) -> bool:
-    """Whether each level has one class."""
-    levels = column.n_unique()
-    if not labels.max() < levels <= max(len(column) / ROWS_A_LEVEL, labels.max() + 1):
+    """Whether each level has one class, with too few levels for that to be chance."""
+    levels, n_classes = column.n_unique(), labels.max() + 1
+    if not n_classes <= levels <= max(len(column) / ROWS_A_LEVEL, n_classes):
         return False
     return pl.DataFrame({"level": column, "label": labels}).n_unique() == levels
 

@@ -57,6 +57,13 @@ class Validation(NamedTuple):
     unfinished: int  # Folds in which some fit ran out of steps or time.
 
 
+class _HeldOut(NamedTuple):
+    """A fold's scores from a model of the other rows, and whether that model's fits all ended."""
+
+    scored: Scored
+    finished: bool
+
+
 def train(recipe: Recipe, rows: Rows, choices: Choices | None = None) -> tuple[Model, Features]:
     """The model, which keeps `choices`, and the rows as its estimator saw them."""
     steps, features = fit_steps(rows.X, recipe.scale, recipe.degree)
@@ -73,8 +80,8 @@ def train(recipe: Recipe, rows: Rows, choices: Choices | None = None) -> tuple[M
 def cross_validate(recipe: Recipe, rows: Rows) -> Validation:
     """The probabilities enter no metric, so the folds are spared their calibration."""
     folds = list(_held_out(replace(recipe, calibrate=False), rows))
-    quality = pool([scored.quality(recipe.positive_in(rows)) for scored, _ in folds])
-    return Validation(quality, sum(not finished for _, finished in folds))
+    quality = pool([fold.scored.quality(recipe.positive_in(rows)) for fold in folds])
+    return Validation(quality, sum(not fold.finished for fold in folds))
 
 
 def fit_steps(X: Any, scale: bool, degree: int) -> tuple[list[Any], Features]:
@@ -132,11 +139,10 @@ def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict
     if recipe.threshold != "auto" and not recipe.calibrate:
         return rule
     plain = replace(recipe, estimator=fitted, search_C=False, threshold=0.0, calibrate=False)
-    folds = [scored for scored, _ in _held_out(plain, rows)]
-    scores, truth, weights = (
-        np.concatenate([getattr(fold, part) for fold in folds])
-        for part in ("scores", "truth", "weights")
-    )
+    folds = [fold.scored for fold in _held_out(plain, rows)]
+    scores = np.concatenate([fold.scores for fold in folds])
+    truth = np.concatenate([fold.truth for fold in folds])
+    weights = np.concatenate([fold.weights for fold in folds])
     if recipe.threshold == "auto":
         positive = rows.classes.index(recipe.positive_in(rows))
         rule["threshold"] = best_threshold(scores[:, 1], truth, weights, recipe.metric, positive)
@@ -146,8 +152,7 @@ def _decision_rule(recipe: Recipe, fitted: LinearClassifier, rows: Rows) -> dict
     return rule
 
 
-def _held_out(recipe: Recipe, rows: Rows) -> Iterator[tuple[Scored, bool]]:
-    """Each fold's scores from a model of the other rows, and whether its fits all finished."""
+def _held_out(recipe: Recipe, rows: Rows) -> Iterator[_HeldOut]:
     # Nobody would see a fold's trace, and a warm start may have seen the rows held out.
     off = dict.fromkeys({"trace", "warm_start"} & recipe.estimator.get_params().keys(), False)
     recipe = replace(recipe, estimator=clone(recipe.estimator).set_params(**off))
@@ -158,7 +163,8 @@ def _held_out(recipe: Recipe, rows: Rows) -> Iterator[tuple[Scored, bool]]:
             warnings.simplefilter("ignore", UnseenCategoryWarning)  # Rare ones are bound to be.
             model = _train_fold(recipe, rows.take(kept))
             scored = model.score(model.encode(held_out.X), held_out, rows.classes)
-        yield scored, not any(issubclass(one.category, ConvergenceWarning) for one in caught)
+        finished = not any(issubclass(one.category, ConvergenceWarning) for one in caught)
+        yield _HeldOut(scored, finished)
 
 
 def _train_fold(recipe: Recipe, rows: Rows) -> Model:

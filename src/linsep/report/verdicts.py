@@ -78,7 +78,7 @@ class Finding:
         if proof.verdict == "separable":
             return ["That is checked in exact arithmetic, with no tolerance.", *self._plane()]
         if proof.verdict == "weakly_separable":
-            unit = self._unit.lower() + "s" * (len(proof.rows) > 1)
+            unit = self._unit.lower() + ("s" if len(proof.rows) > 1 else "")
             return [
                 f"That plane uses {some(self._names(proof.columns))}. It leaves "
                 f"{counted(len(proof.rows), 'row')} strictly on the right side "
@@ -106,11 +106,10 @@ class Finding:
         weights = [f"{weight:.4g}" for weight in witness.rounded_weights]
         entries = list(zip(self._places(shown), labels, weights, strict=False))
         how = "balance exactly" if witness.rivals else "give both classes exactly the same average"
+        cut_short = f" The first {len(shown)}:" if len(shown) < len(witness.rows) else ""
         return [
             f"The witness is {counted(len(witness.rows), 'row')} whose weights {how}, so they "
-            "cannot all be on their own side."
-            + f" The first {len(shown)}:"
-            * (len(shown) < len(witness.rows)),
+            f"cannot all be on their own side.{cut_short}",
             Table([self._unit, "Class", "Weight, rounded"], entries),
         ]
 
@@ -125,11 +124,11 @@ class Finding:
                 "doubles, and may not for the decimals as typed."
             )
         if proof.separable and proof.chance >= NOTABLE_CHANCE:
+            advice = " Add --permutations 200 to see if the margin is unusual."
             cautions.append(
-                f"Caution: with so few rows for the columns, random labels would separate too, "
+                "Caution: with so few rows for the columns, random labels would separate too, "
                 f"by chance, {percent(proof.chance)} of the time. So the verdict means little."
-                + " Add --permutations 200 to see if the margin is unusual."
-                * (not self.shuffles)
+                + ("" if self.shuffles else advice)
             )
         if proof.separable:
             cautions.append("This speaks of these rows only, and not of accuracy on new ones.")

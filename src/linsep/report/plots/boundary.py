@@ -126,7 +126,7 @@ def _draw_regions(
         if margins:
             ax.contour(across, up, lead, [-1, 1], colors=ink, linestyles="--", linewidths=0.8)
     else:
-        best, second = np.sort(scores, axis=1)[:, :-3:-1].T
+        best, second = np.sort(scores, axis=1)[:, [-1, -2]].T
         leads = [
             (own - np.where(own == best, second, best)).reshape(GRID, GRID) for own in scores.T
         ]
