@@ -95,7 +95,7 @@ def _same(block: Any) -> Any:
 def from_collections(X: Any, y: Any, sample_weight: Any) -> DaskSource:
     """X is a Dask array or frame. y and the weights may be Dask's too, cut anywhere, or local."""
     if y is None:
-        check_labels(y, 0)
+        check_labels(y, 0)  # For its message.
     blocks, lengths = row_blocks(X)
 
     def aligned(values: Any, check: Callable[[Any, int], Any]) -> list[Any]:
@@ -104,7 +104,8 @@ def from_collections(X: Any, y: Any, sample_weight: Any) -> DaskSource:
             return [values] * len(blocks)
         if is_dask(values):
             own, own_lengths = row_blocks(values)
-            if len(own) == len(blocks) and not (abs(np.subtract(lengths, own_lengths)) > 0).any():
+            # If neither's lengths are known, they are taken for columns of one frame.
+            if np.array_equal(lengths, own_lengths, equal_nan=True):
                 return own
         lengths = _known(blocks, lengths)
         return _cut(values, lengths, check)
@@ -149,7 +150,7 @@ def _cut(values: Any, lengths: Sequence[Any], check: Callable[[Any, int], Any]) 
         return [dask.delayed(values[start:stop], traverse=False) for start, stop in runs]
     blocks, own_lengths = row_blocks(values)
     edges = [0, *accumulate(_known(blocks, own_lengths))]
-    if edges[-1] != runs[-1][1]:
+    if edges[-1] != runs[-1][1]:  # The check raises the same error as for a local array.
         check(np.broadcast_to(0, edges[-1]), runs[-1][1])
 
     def run(start: int, stop: int) -> Delayed:
