@@ -12,6 +12,8 @@ from linsep.runtime.arrays import Floats, Ints
 
 # A gathered row is held in about this many copies of doubles while it is solved for.
 COPIES = 5
+# A class gets at least this much of an equal share of a sample, however little it weighs.
+LEAST_CLASS_SHARE = 1 / 4
 
 
 class Rows(NamedTuple):
@@ -30,7 +32,7 @@ class Sample(NamedTuple):
     """Its weights are raised so that each class keeps its total."""
 
     block: Block
-    stands_for: Floats  # How many rows each one does.
+    stands_for: Floats  # How many of all the rows each of its rows represents.
 
 
 def rows_of(block: Block, rows: Ints) -> Rows:
@@ -47,7 +49,7 @@ def joined(parts: list[Rows]) -> Rows:
 
 
 def room(data: BlockSet) -> int:
-    """How many gathered rows the memory has room for."""
+    """How many gathered rows the memory holds, each with its label, weight and place."""
     return data.source.memory // (8 * COPIES * (data.width + 2))
 
 
@@ -63,7 +65,7 @@ def everything(data: BlockSet) -> TrainingSet:
 def sample(data: BlockSet, size: int, seed: int) -> Sample:
     """About `size` rows, with odds by their weight. A rare class gets more than its share."""
     totals, k = data.outline.weights, data.counts.size
-    wanted = size * np.maximum(totals / totals.sum(), 1 / (4 * k))
+    wanted = size * np.maximum(totals / totals.sum(), LEAST_CLASS_SHARE / k)
     odds = np.where(wanted < data.counts, wanted / totals, np.inf)
     rows = joined(data.sum(partial(_drawn, odds, seed)))
     stands_for = 1 / np.minimum(odds[rows.labels] * rows.weights, 1)

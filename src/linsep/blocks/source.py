@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 DEFAULT_MEMORY = 1 << 30
 # A slice of a memory map holds this many entries, 16 MB of doubles.
 SLICE_ENTRIES = 1 << 21
+# Blocks for each thread in a batch: enough to even out their times, and few results to hold.
+BLOCKS_A_THREAD = 4
 
 
 class Piece(NamedTuple):
@@ -76,7 +78,7 @@ class LocalSource(Source):
     def _map(
         self, task_for: Callable[[int], Callable[[Any], Result]], workers: Workers
     ) -> Iterator[Result]:
-        step = self._at_once or 4 * workers.n_threads
+        step = self._at_once or BLOCKS_A_THREAD * workers.n_threads
         for start in range(0, self.n_blocks, step):
             batch = range(start, min(start + step, self.n_blocks))
             yield from workers.map(lambda block: task_for(block)(self._read(block)), batch)
@@ -98,6 +100,7 @@ class Slices(LocalSource):
 
 
 def _size(result: Any) -> int:
+    """In bytes. What is not an array counts as one double."""
     if isinstance(result, tuple | list):
         return sum(map(_size, result))
     return len(result) if isinstance(result, bytearray) else getattr(result, "nbytes", 8)

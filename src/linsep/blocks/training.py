@@ -69,7 +69,7 @@ class _Preparation:
         X, outline = check_block(piece.X, finite=False), self.outline
         labels = label_positions(check_labels(piece.y, X.shape[0]), self.labels)
         weights, kept = check_weights(piece.weights, labels.size), None
-        if outline.kept is not None:
+        if outline.kept is not None:  # Rows of a dropped class get weight 0, and any valid label.
             weights[~np.isin(labels, outline.kept)] = 0
             labels = np.minimum(outline.kept.searchsorted(labels), outline.kept.size - 1)
         if (outline.class_weights != 1).any():

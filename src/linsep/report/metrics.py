@@ -146,7 +146,9 @@ def f1(confusion: Floats) -> Floats:
     return _ratio(2 * _hits(confusion), confusion.sum(axis=-1) + confusion.sum(axis=-2))
 
 
-def _headline(figure: Callable[[Floats], Floats], confusion: Floats, positive: int | None) -> Floats:
+def _headline(
+    figure: Callable[[Floats], Floats], confusion: Floats, positive: int | None
+) -> Floats:
     """The positive class's figure, or the mean. A class that is never predicted counts as 0."""
     by_class = figure(confusion)
     if positive is not None:

@@ -15,6 +15,8 @@ MANIFEST = "manifest.json"
 # Members are written as they are, so any file that linsep wrote is within the limit.
 ALWAYS_UNPACKED = 32 << 20
 MOST_PACKING = 10
+# A plain zip member holds under 2 GiB, and a streamed one must ask for more before it is written.
+ZIP64_FROM = 1 << 30
 
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
@@ -27,13 +29,13 @@ def write_archive(file: BinaryIO, manifest: Any, arrays: dict[str, np.ndarray]) 
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_member(MANIFEST), json.dumps(manifest, allow_nan=False))
         for name, array in arrays.items():
-            with archive.open(_member(name), "w", force_zip64=array.nbytes > 1 << 30) as member:
+            with archive.open(_member(name), "w", force_zip64=array.nbytes > ZIP64_FROM) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _member(name: str) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name)
-    member.external_attr = 0o644 << 16
+    member.external_attr = 0o644 << 16  # Its Unix permissions, once unpacked.
     return member
 
 

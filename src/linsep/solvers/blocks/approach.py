@@ -29,22 +29,22 @@ LEAST_EVIDENCE = 30
 
 
 class _Rounded(NamedTuple):
-    loss: Quadratic
-    evidence: Floats
+    loss: Quadratic  # Its value is left at 0, since no line search reads it.
+    evidence: Floats  # For each column, how many rows in the rounded part have an entry there.
 
 
 def approach(job: Job, theta: Floats, size: int) -> Steps[Floats]:
     """A plane from which about `size` rows are in doubt."""
-    sample, matrix = job.sample, job.sample.matrix
+    matrix = job.sample.matrix
     share = min(IN_DOUBT * math.sqrt(matrix.width / matrix.n_rows), MOST_IN_DOUBT)
     in_doubt = share * job.n_rows
     while in_doubt > 2 * size and job.request.budget.spend():
-        reach = job.width_holding(np.abs(sample.signs - matrix.times(theta)), in_doubt)
+        reach = job.width_holding(job.margin_distances(theta), in_doubt)
         if not 0 < reach < math.inf:
             break
         found = yield Pass(partial(_rounded, job.problem, theta, 2 * reach))
         step = _step(job, theta, found)
-        move = math.sqrt(np.average(np.square(matrix.times(step)), weights=job.stands_for))
+        move = job.typical_move(step)
         if not move < math.inf:
             break
         theta = theta + step * (reach / max(move, reach))  # The model holds only that far.
@@ -68,9 +68,11 @@ def _step(job: Job, theta: Floats, found: _Rounded) -> Floats:
 def _rounded(
     problem: BlockProblem, theta: Floats, softness: float, block: Block
 ) -> _Rounded | None:
+    """A block's part of the hinge, made quadratic where |1 - y f| < softness / 2."""
     if (own := problem.on(block)) is None:
         return None
-    objective, matrix = own[0], own[0].matrix
+    objective, _ = own
+    matrix = objective.matrix
     term = loss_term(objective, objective.pull(objective.caps / 2), softness)
     pull, curvature = term.at(matrix.times(theta))
     rows = np.flatnonzero(curvature != 0)

@@ -56,7 +56,7 @@ class Sieve:
         near = np.square(best) / objective.matrix.squares_times(self.doubts)
         if len(shortfalls) == 1:
             return [near]
-        way = best / (best - latest)
+        way = best / (best - latest)  # The share of the step at which a row meets the margin.
         return [near, np.where((way >= 0) & (way < BEYOND), way, np.inf)]
 
 
@@ -135,6 +135,7 @@ def _add_rows(X: Features, centre: Floats, keys: Ints, caps: Floats, sums: Float
 
 
 def _losses(caps: Floats, shortfalls: list[Floats]) -> Floats:
+    """Σ c max(0, 1 - y f) at each of `LENGTHS`. A shortfall is linear along the step."""
     best, latest = shortfalls[0], shortfalls[-1]
     if len(shortfalls) == 1:
         return np.full(LENGTHS.size, caps @ np.maximum(best, 0))

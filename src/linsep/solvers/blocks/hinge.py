@@ -39,14 +39,16 @@ GROWTH = 1.25
 # The groups are split by at most this many planes.
 MOST_PLANES = 11
 MOST_ROUNDS = 60
-# Rounds that may fail to narrow the gap by a tenth before the method has done what it can.
+# The method has done what it can after this many rounds that leave over PROGRESS of the gap.
 PATIENCE = 6
+PROGRESS = 0.9
 # A reduced problem is solved to this share of `tol`, and more closely after each round.
 FIRST_TOL_SHARE, TIGHTENING, LEAST_TOL = 1 / 4, 2, 1e-13
 # A plane is likely to be proved if it moved the scores by less than this share of the band's reach.
 LIKELY_MOVE = 0.5
 # Newton steps on a reduced problem before the other solvers get their turn.
 MOST_STEPS = 100
+# The limits of the width, in scores, over which those steps first round off the hinge.
 LEAST_SOFTNESS, MOST_SOFTNESS = 1e-3, 0.3
 
 
@@ -74,35 +76,42 @@ def solve_hinge(job: Job, theta: Floats) -> Steps[bool]:
 
 
 class _Rounds:
+    """A round is a pass that gathers about `size` rows, and then a solve of the reduced problem.
+
+    `planes` are the solves' results, and `best` is the plane of the least objective, `value`.
+    """
+
     def __init__(self, job: Job, theta: Floats, size: int) -> None:
         self.job, self.size, self.tol = job, size, job.request.tol * FIRST_TOL_SHARE
         self.best, self.value = theta, math.inf
         self.planes: list[Floats] = []
         self.rows: Rows | None = None
         self.dual: _Dual | None = None
-        sample = job.sample
-        distances = np.abs(sample.signs - sample.matrix.times(theta))
-        self.reach = job.width_holding(distances, size)
+        sample, distances = job.sample, job.margin_distances(theta)
+        self.reach = job.width_holding(distances, size)  # Of the first band about the margin.
+        # 1 / (1 + Σ c x²) over the rows near the margin: large for a column that few of them use.
         self.doubts = 1 / (sample.matrix.gram_diagonal((distances < INFORMATIVE) * sample.caps) + 1)
 
     def run(self) -> Steps[bool]:
-        job, budget, narrowest, idle = self.job, self.job.request.budget, math.inf, 0
+        job, budget, tol = self.job, self.job.request.budget, self.job.request.tol
+        narrowest, idle = math.inf, 0
         for _ in range(MOST_ROUNDS):
             sieve = self._sieve()
             summed = self._absorb(sieve, (yield from self._sift(sieve)))
             gap = 1 - (self.dual.lower_bound if self.dual else 0) / self.value
             budget.report(f"gap about {gap:.0e}")
-            if gap <= job.request.tol and (yield from self._judge(self.best)):
+            if gap <= tol and (yield from self._judge(self.best)):
                 return False
-            narrowest, idle = (gap, 0) if 0 < gap < 0.9 * narrowest else (narrowest, idle + 1)
-            if self.dual and (
-                budget.exhausted or (idle >= PATIENCE and gap < job.request.tol**0.5)
-            ):
+            if 0 < gap < PROGRESS * narrowest:
+                narrowest, idle = gap, 0
+            else:
+                idle += 1
+            is_stalled = idle >= PATIENCE and gap < tol**0.5
+            if self.dual and (budget.exhausted or is_stalled):
                 yield from self._judge(self.best)
                 return False
             latest = self._solve(sieve, summed)
-            is_likely = len(self.planes) == 1 and self._move(latest) < LIKELY_MOVE * self.reach
-            if is_likely and (yield from self._judge(latest)):
+            if self._is_likely(latest) and (yield from self._judge(latest)):
                 return False
             self.size = min(int(self.size * GROWTH), job.room // 4)
             self.tol = max(self.tol / TIGHTENING, LEAST_TOL)
@@ -124,14 +133,15 @@ class _Rounds:
     def _make_room(self, rows: Rows) -> None:
         """The rows farthest from both margins go back into groups."""
         keep = self.job.room - self.size
-        if len(rows.X) > keep:
-            gathered = self._reduced(rows, Groups(np.zeros(0, int), np.zeros((0, self.best.size))))
-            shortfalls = Sieve(np.array([self.best, self.planes[-1]]), self.doubts).shortfalls(
-                gathered
-            )
-            distances = np.square(shortfalls).min(axis=0) * (shortfalls[0] * shortfalls[1] > 0)
-            distances /= gathered.matrix.squares_times(self.doubts)
-            self.rows = rows.take(np.sort(np.argsort(distances)[:keep]))
+        if len(rows.X) <= keep:
+            return
+        gathered = self._reduced(rows, Groups(np.zeros(0, int), np.zeros((0, self.best.size))))
+        planes = np.array([self.best, self.planes[-1]])
+        best, latest = Sieve(planes, self.doubts).shortfalls(gathered)
+        # A row that the two planes put on different sides is at distance 0.
+        distances = np.minimum(best**2, latest**2) * (best * latest > 0)
+        distances /= gathered.matrix.squares_times(self.doubts)
+        self.rows = rows.take(np.sort(np.argsort(distances)[:keep]))
 
     def _sift(self, sieve: Sieve) -> Steps[Found]:
         taken = np.zeros(0, np.intp) if self.rows is None else self.rows.places
@@ -164,6 +174,7 @@ class _Rounds:
         )
 
     def _solve(self, sieve: Sieve, summed: Groups) -> Floats:
+        """The reduced problem's plane. Its dual point is kept if it gives the best bound yet."""
         assert self.rows is not None
         reduced, n_rows = self._reduced(self.rows, summed), len(self.rows.X)
         found = _solved(reduced, self.best, n_rows, replace(self.job.request, tol=self.tol))
@@ -174,9 +185,11 @@ class _Rounds:
         self.planes.append(centred(found.plane, reduced.matrix))
         return self.planes[-1]
 
-    def _move(self, theta: Floats) -> float:
-        moves = self.job.sample.matrix.times(theta - self.best)
-        return math.sqrt(np.average(np.square(moves), weights=self.job.stands_for))
+    def _is_likely(self, theta: Floats) -> bool:
+        """A first solve that stays within the gathered band is worth a proof without a round."""
+        if len(self.planes) > 1:
+            return False
+        return self.job.typical_move(theta - self.best) < LIKELY_MOVE * self.reach
 
     def _judge(self, theta: Floats) -> Steps[bool]:
         assert self.dual is not None
@@ -188,6 +201,7 @@ def _solved(reduced: BinaryObjective, theta: Floats, n_rows: int, request: Reque
     shortfalls = 1 - reduced.signs * reduced.matrix.times(theta)
     typical = float(np.median(np.abs(shortfalls[:n_rows]))) if n_rows else 1.0
     softness = min(max(2 * typical, LEAST_SOFTNESS), MOST_SOFTNESS)
+    # α/c starts at a half for a gathered row, and at 1 or 0 for a group inside or past the margin.
     shares = np.where(np.arange(shortfalls.size) < n_rows, 0.5, shortfalls > 0)
     start = Candidate(theta, reduced.pull(shares * reduced.caps), SOLVER)
 

@@ -22,6 +22,13 @@ from linsep.solvers.request import Request
 Multipliers = Callable[[BinaryObjective, Ints], Floats]
 
 
+class DualTypes(NamedTuple):
+    """The narrowest types for a dual point's rows and labels, since it may name every row."""
+
+    row: np.dtype[Any]
+    label: np.dtype[Any]
+
+
 class _Judgement(NamedTuple):
     """The dual point comes as bytes, which grow in place. Joining arrays would hold it twice."""
 
@@ -39,18 +46,17 @@ class Job:
     request: Request
     sample: BinaryObjective
     sample_places: Ints
-    stands_for: Floats  # How many rows each of the sample's does.
+    stands_for: Floats  # How many of all the rows each of the sample's represents.
     room: int  # How many rows may be gathered.
-    row_type: type[np.integer[Any]]
-    label_type: np.dtype[Any]
+    types: DualTypes
     best: Solution = field(init=False)
     dual: DualPoint = field(init=False)
     dual_labels: Ints = field(init=False)
 
     def __post_init__(self) -> None:
         self.best = Solution(np.zeros(self.sample.plane_shape), np.zeros(0))
-        self.dual = DualPoint(np.zeros(0, self.row_type), np.zeros(0))
-        self.dual_labels = np.zeros(0, self.label_type)
+        self.dual = DualPoint(np.zeros(0, self.types.row), np.zeros(0))
+        self.dual_labels = np.zeros(0, self.types.label)
 
     @property
     def n_rows(self) -> float:
@@ -61,18 +67,27 @@ class Job:
     ) -> Steps[bool]:
         """Prove both bounds in one pass, and keep what improves. Returns whether that is enough."""
         best, plane = self.best, user_plane(theta, self.sample.matrix)
-        visit = partial(_judged, self.problem, plane, (self.row_type, self.label_type))
+        visit = partial(_judged, self.problem, plane, self.types)
         found = yield Pass(visit, lambda rows: (multipliers_in(rows),))
         upper, lower = self.problem.bounds(plane, found.parts)
         if upper < best.objective:
             best.plane, best.objective, best.solver = plane, upper, solver
         if lower > best.lower_bound:
             best.lower_bound = lower
-            rows = np.frombuffer(found.rows, self.row_type)
+            rows = np.frombuffer(found.rows, self.types.row)
             self.dual = DualPoint(rows, np.frombuffer(found.values))
-            self.dual_labels = np.frombuffer(found.labels, self.label_type)
+            self.dual_labels = np.frombuffer(found.labels, self.types.label)
         self.request.budget.report(f"proved gap {best.gap:.1e}")
         return best.gap <= self.request.tol
+
+    def margin_distances(self, theta: Floats) -> Floats:
+        """|1 - y f| for each row of the sample."""
+        return np.abs(self.sample.signs - self.sample.matrix.times(theta))
+
+    def typical_move(self, step: Floats) -> float:
+        """The root mean square change that a step makes to the scores, going by the sample."""
+        moves = self.sample.matrix.times(step)
+        return math.sqrt(np.average(np.square(moves), weights=self.stands_for))
 
     def width_holding(self, distances: Floats, n_rows: float) -> float:
         """About `n_rows` of all the rows lie strictly below this, going by the sample's values."""
@@ -84,7 +99,7 @@ class Job:
 def _judged(
     problem: BlockProblem,
     plane: Floats,
-    types: tuple[Any, Any],
+    types: DualTypes,
     block: Block,
     multipliers: Multipliers,
 ) -> _Judgement | None:
@@ -95,5 +110,5 @@ def _judged(
     used, labels = np.flatnonzero(alpha != 0), block.training.labels
     if (rows := problem.split.rows(labels)) is not None:
         labels = labels[rows]
-    arrays = places[used].astype(types[0]), alpha[used], labels[used].astype(types[1])
+    arrays = places[used].astype(types.row), alpha[used], labels[used].astype(types.label)
     return _Judgement(parts_of(objective, plane, alpha), *(bytearray(one.data) for one in arrays))

@@ -23,7 +23,7 @@ ROWS_A_COLUMN = 8
 
 def decide_in_blocks(data: BlockSet, budget: Budget, weak: bool) -> Separability:
     size = min(max(LEAST_ROWS, ROWS_A_COLUMN * data.width), room(data))
-    first = sample(data, size, 0).block
+    first = sample(data, size, seed=0).block
     X, labels = first.training.X, first.training.labels
     rows = Rows(X, labels, first.training.weights, first.places(np.arange(labels.size)))
     while True:
@@ -32,7 +32,8 @@ def decide_in_blocks(data: BlockSet, budget: Budget, weak: bool) -> Separability
         if proof.verdict in ("inseparable", "undecided"):
             return proof
         claim = Claim.of(proof, question)
-        findings = data.sum(partial(claim.examine, size // data.source.n_blocks + 1))
+        most_a_block = size // data.source.n_blocks + 1
+        findings = data.sum(partial(claim.examine, most_a_block))
         if not findings.wrong:
             in_floats = not (findings.moved_by_rounding or findings.miscomputed)
             proof = replace(proof, hyperplane=proof.hyperplane if in_floats else None)

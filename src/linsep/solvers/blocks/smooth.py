@@ -1,5 +1,8 @@
 """A smooth loss on blocks: Newton's method, with one pass for each step. No row is gathered.
 
+With g the gradient and H the Hessian, the step is s = -H⁻¹g, and the decrement -g·s is about twice
+the distance to the optimum. A row's pull is minus the slope of its loss in its score.
+
 The dual point is the pull before the last step plus that step's linear correction, as in memory.
 """
 
@@ -40,7 +43,8 @@ class Quadratic(NamedTuple):
 
 def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
     """Returns whether it ran out of passes."""
-    budget, idle, gap = job.request.budget, 0, 1.0
+    budget = job.request.budget
+    idle, gap = 0, 1.0  # The proofs since the gap was last halved, and what it was then.
     here = yield from _model(job, theta)
     length = 1.0
     step = newton_step(job, here)
@@ -51,7 +55,10 @@ def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
         if is_last or (length == 1 and _is_near(job, here, decrement)):
             if (yield from _judge(job, theta, step)) or is_last:
                 return False
-            idle, gap = (0, job.best.gap) if job.best.gap < gap / 2 else (idle + 1, gap)
+            if job.best.gap < gap / 2:
+                idle, gap = 0, job.best.gap
+            else:
+                idle += 1
             if idle >= PATIENCE and decrement <= max(job.request.tol**2, EPSILON) * here.value:
                 return False
         there = yield from _model(job, theta + length * step)
@@ -59,7 +66,7 @@ def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
         if slope <= 0 or there.value <= here.value - ENOUGH_GAIN * length * decrement:
             theta, here, length = theta + length * step, there, 1.0
             step = newton_step(job, here)
-        elif length * decrement <= np.spacing(here.value):
+        elif length * decrement <= np.spacing(here.value):  # Rounding would hide any gain.
             yield from _judge(job, theta, step)
             return False
         else:  # To where the slope would be 0, if it rose evenly.
@@ -81,7 +88,8 @@ def _is_near(job: Job, model: Quadratic, decrement: float) -> bool:
 def penalised(job: Job, loss: Quadratic, theta: Floats) -> Quadratic:
     """With the squared part of the penalty added."""
     ridge = np.full(theta.size, job.sample.penalty.ridge)
-    ridge[-1] *= not job.sample.penalty.free_intercept
+    if job.sample.penalty.free_intercept:
+        ridge[-1] = 0
     value = loss.value + float(ridge @ np.square(theta)) / 2
     return Quadratic(value, loss.force - ridge * theta, loss.gram + np.diag(ridge))
 
@@ -104,13 +112,15 @@ def _judge(job: Job, theta: Floats, step: Floats) -> Steps[bool]:
 
 
 def _local(objective: BinaryObjective, scores: Floats) -> Local:
+    """The loss's own pull and curvature: at a softness of 1, a smooth loss is left as it is."""
     return loss_term(objective, np.zeros(0), 1).at(scores)
 
 
 def _quadratic(problem: BlockProblem, theta: Floats, block: Block) -> Quadratic | None:
     if (own := problem.on(block)) is None:
         return None
-    objective, matrix = own[0], own[0].matrix
+    objective, _ = own
+    matrix = objective.matrix
     scores = matrix.times(theta)
     pull, curvature = _local(objective, scores)
     value = float(objective.caps @ objective.loss.value(scores * objective.signs))
@@ -118,6 +128,7 @@ def _quadratic(problem: BlockProblem, theta: Floats, block: Block) -> Quadratic 
 
 
 def _corrected(theta: Floats, step: Floats, objective: BinaryObjective, places: Ints) -> Floats:
+    """α = y (pull - curvature · x·step), kept in range. Unclipped, Σ α y x is the new w."""
     pull, curvature = _local(objective, objective.matrix.times(theta))
     alpha = (pull - curvature * objective.matrix.times(step)) * objective.signs
     return np.clip(alpha, 0, objective.caps if objective.loss.capped else None)

@@ -16,33 +16,37 @@ from linsep.certificates.losses import HINGE
 from linsep.inputs.schemes import Split, splits
 from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.blocks.hinge import solve_hinge
-from linsep.solvers.blocks.job import Job
+from linsep.solvers.blocks.job import DualTypes, Job
 from linsep.solvers.blocks.smooth import solve_smooth
 from linsep.solvers.driver import certify, concluded
 from linsep.solvers.request import Request
 from linsep.solvers.select import candidates
 
-# A sample has this many times √(n d) rows, and at least so many, and so many for each column.
+# Of n rows in d columns, the sample has m = this many times √(n d).
 SAMPLE_SIZE = 2
+# It is never smaller than these: in all, for each column, and for each class.
 LEAST_SAMPLE = 5000
 SAMPLE_ROWS_A_COLUMN = 40
+SAMPLE_ROWS_A_CLASS = 100
 # With room for fewer rows than this for each column, the rows on the margin alone may not fit.
 LEAST_ROWS_A_COLUMN = 4
 # The sample's optimum is about d/m of its objective away from the true one, so it is solved to a
 # fraction of that. A warm start within a few times that is as good, and likely better.
 SAMPLE_TOL, WARM_TOL = 0.1, 4
+# The most that d/m is taken to be, so that a sample cut short by the memory is still solved well.
+MOST_NOISE = 0.1
 
 
 def sample_size(data: BlockSet) -> int:
     """Data with no more rows than this is best gathered whole."""
-    n_rows, width = data.counts.sum(), data.width
+    n_rows, n_classes, width = data.counts.sum(), data.counts.size, data.width
     if room(data) < min(n_rows, LEAST_ROWS_A_COLUMN * width):
         raise ValueError(
             f"A fit in blocks on {width - 1:,} columns must gather {LEAST_ROWS_A_COLUMN} rows for "
             f"each, but the {data.source.memory / 1e6:,.0f} MB allowed for that hold "
             f"{room(data):,} rows. Use fewer columns, or load the data into memory."
         )
-    least = max(LEAST_SAMPLE, SAMPLE_ROWS_A_COLUMN * width, 100 * data.counts.size)
+    least = max(LEAST_SAMPLE, SAMPLE_ROWS_A_COLUMN * width, SAMPLE_ROWS_A_CLASS * n_classes)
     return min(max(int(SAMPLE_SIZE * math.sqrt(n_rows * width)), least), room(data))
 
 
@@ -68,19 +72,21 @@ def solve_in_blocks(
 def _job(
     data: BlockSet, problem: BlockProblem, request: Request, drawn: Sample, sharing: int
 ) -> Job:
+    """`sharing` is how many jobs hold gathered rows at once."""
     own, rows = problem.on(drawn.block), problem.split.rows(drawn.block.training.labels)
     assert own is not None
+    objective, places = own
     stands_for = drawn.stands_for if rows is None else drawn.stands_for[rows]
     row_type = np.int32 if data.n_rows <= np.iinfo(np.int32).max else np.int64
+    types = DualTypes(np.dtype(row_type), np.min_scalar_type(data.counts.size))
     share = max(room(data) // sharing, LEAST_ROWS_A_COLUMN * data.width)
-    return Job(
-        problem, request, *own, stands_for, share, row_type, np.min_scalar_type(data.counts.size)
-    )
+    return Job(problem, request, objective, places, stands_for, share, types)
 
 
 def _solved(job: Job, warm_plane: Floats | None) -> Steps[Job]:
     solver = solve_hinge if job.sample.loss is HINGE else solve_smooth
     ran_out = yield from solver(job, _start(job, warm_plane))
+    # A fit that was cut short may have ended on a plane that is worse than w = 0.
     origin = np.zeros(job.sample.plane_shape)
     if job.best.gap > job.request.tol and job.best.objective > job.sample.upper_bound(origin):
         yield from job.judge(origin, lambda _: _no_multipliers, "none")
@@ -91,13 +97,15 @@ def _solved(job: Job, warm_plane: Floats | None) -> Steps[Job]:
 
 
 def _start(job: Job, warm_plane: Floats | None) -> Floats:
+    """The sample's optimum, or the warm plane if the sample cannot tell that it is worse."""
     objective = job.sample
-    noise = min(objective.matrix.width / objective.matrix.n_rows, 0.1)
+    noise = min(objective.matrix.width / objective.matrix.n_rows, MOST_NOISE)
     rough = replace(job.request, tol=SAMPLE_TOL * noise)
     found = certify(objective, candidates(objective, rough), rough)
     limit = found.objective * (1 + WARM_TOL * noise)
-    is_warm = warm_plane is not None and objective.upper_bound(warm_plane) <= limit
-    return centred(warm_plane if is_warm else found.plane, objective.matrix)  # type: ignore[arg-type]
+    if warm_plane is not None and objective.upper_bound(warm_plane) <= limit:
+        return centred(warm_plane, objective.matrix)
+    return centred(found.plane, objective.matrix)
 
 
 def _no_multipliers(objective: BinaryObjective, places: Ints) -> Floats:

@@ -98,7 +98,8 @@ def _after_step(graph: Graph, features: str, step: Scaling | Products) -> str:
     if isinstance(step, Scaling):
         return graph.apply("Div", graph.apply("Sub", features, step.centre), step.spread)
     # A last column of ones fills out the terms of lower degree.
-    padded = graph.apply("Pad", features, np.array([0, 0, 0, 1], dtype=np.int64), 1.0)
+    top_left_bottom_right = np.array([0, 0, 0, 1], dtype=np.int64)
+    padded = graph.apply("Pad", features, top_left_bottom_right, 1.0)
     degree = max(1, *map(len, step.factors))
     places = np.array([(*term, *[-1] * (degree - len(term))) for term in step.factors])
     product = graph.columns(padded, places[:, -1])

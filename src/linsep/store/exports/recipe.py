@@ -101,7 +101,7 @@ def _step(step: Any) -> Scaling | Products:
         return Scaling(centre, step.scale_ if step.with_std else np.ones(width))
     if isinstance(step, PolynomialFeatures):
         lowest, highest = step.degree if np.iterable(step.degree) else (1, step.degree)
-        degrees = [*[0] * step.include_bias, *range(max(lowest, 1), highest + 1)]
+        degrees = ([0] if step.include_bias else []) + list(range(max(lowest, 1), highest + 1))
         choose = combinations if step.interaction_only else combinations_with_replacement
         return Products([term for degree in degrees for term in choose(range(width), degree)])
     raise ValueError("A model can be exported only if its TableEncoder is its first step.")
