@@ -3,9 +3,17 @@
 import numpy as np
 
 from benchmarks.datasets import overlapping
+from linsep import verify
 from linsep.blocks.source import LocalSource, Piece
 
 N = 20_000
+UNEVEN = (3000, 0, 1, 9999, 7000, 0)  # Dask chunks of N rows.
+ROWS = 12_000  # In the files of the `shop` fixture.
+
+
+def assert_optimal(model, X, y, weights=None):
+    assert model.certificate_.certified and "blocks" in model.certificate_.solver
+    assert verify(model, X, y, weights).ok
 
 
 def in_blocks(X, y, weights=None, edges=(0, 0.1, 0.1, 0.1001, 0.55, 0.9, 1, 1), **options):

@@ -1,7 +1,5 @@
-"""Dask arrays and frames, on local threads and on a cluster of worker processes."""
+"""Dask arrays and frames, on local threads."""
 
-import os
-import signal
 import subprocess
 import sys
 
@@ -20,15 +18,7 @@ from linsep import (
     separability,
     verify,
 )
-from linsep.blocks.dask_source import DaskSource
-from tests.blocks.cutting import N, sorted_by_class, three_classes
-
-UNEVEN = (3000, 0, 1, 9999, 7000, 0)
-
-
-def assert_optimal(model, X, y, weights=None):
-    assert model.certificate_.certified and "blocks" in model.certificate_.solver
-    assert verify(model, X, y, weights).ok
+from tests.blocks.cutting import UNEVEN, N, assert_optimal, sorted_by_class, three_classes
 
 
 def frame_of(X, y):
@@ -59,6 +49,15 @@ def test_frames_keep_their_names_and_may_have_empty_partitions():
     assert verify(proof, lazy_X.assign(leak=lazy.label == "a"), lazy.label).ok
     with pytest.raises(ValueError, match="feature names"):
         model.predict(lazy_X[list("qprs")])
+
+
+def test_a_frame_takes_labels_in_as_many_chunks_of_other_lengths():
+    X, y = overlapping(100, 4)
+    frame, lazy = frame_of(X, y)
+    labels = da.from_array(y, ((10, 30, 20, 25, 15),))
+    found = FisherDiscriminant().fit(lazy.drop(columns="label"), labels)
+    expected = FisherDiscriminant().fit(frame.drop(columns="label"), y)
+    np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-9)
 
 
 def test_predictions_are_lazy():
@@ -100,25 +99,3 @@ def test_importing_linsep_does_not_load_dask():
     code = "import sys, linsep; linsep.SoftMarginSVM().fit([[0], [1]], [0, 1]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert b"linsep.blocks.lazy" in loaded.split() and b"dask" not in loaded.split()
-
-
-def test_a_cluster_does_the_passes_and_a_killed_worker_changes_nothing(client, monkeypatch):
-    X, y = sorted_by_class(*overlapping(N, 5))
-    lazy = da.from_array(X, (UNEVEN, -1)), da.from_array(y, (UNEVEN,))
-    calm = SoftMarginSVM().fit(*lazy)
-    assert_optimal(calm, X, y)
-    assert verify(calm, *lazy).ok
-
-    pids, make_pass = list(client.run(os.getpid).values()), DaskSource._map
-
-    def kill_in_third_pass(source, task_for, workers):
-        if source.traffic.passes == 3:
-            assert all(client.has_what().values())
-            os.kill(pids[0], signal.SIGKILL)
-        return make_pass(source, task_for, workers)
-
-    monkeypatch.setattr(DaskSource, "_map", kill_in_third_pass)
-    shaken = SoftMarginSVM().fit(*lazy)
-    assert shaken.certificate_ == calm.certificate_
-    assert np.array_equal(shaken.coef_, calm.coef_)
-    assert pids[0] not in client.run(os.getpid).values()

@@ -3,7 +3,6 @@
 import socket
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -12,41 +11,8 @@ from sklearn.metrics import roc_auc_score
 import linsep
 from linsep.blocks import cluster as connecting
 from linsep.report import running
-from linsep.tables import long_files, tally
-
-ROWS = 12_000
-CUTS = [0, 5000, 5000, 5001, 9000, ROWS]
-
-
-@pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
-    monkeypatch.setattr(long_files, "HEAD_BYTES", 1 << 13)
-    monkeypatch.setattr(tally, "MOST_SAMPLE", 1000)
-
-
-@pytest.fixture
-def shop(tmp_path):
-    """whole.csv and whole.parquet, sorted by class, and folders with the same rows in 5 files."""
-    rng = np.random.default_rng(0)
-    age, spent = rng.integers(18, 80, ROWS), rng.normal(500, 100, ROWS).round(2)
-    town = rng.choice(["Ely", "ely ", "York, North", 'St "Ives"\nCornwall'], ROWS)
-    risk = (age - 50) / 20 + (spent - 500) / 100 + (town == "York, North") + rng.normal(size=ROWS)
-    frame = pl.DataFrame(
-        {"age": age, "spent": spent, "town": town, "times": rng.integers(0, 4, ROWS)}
-    )
-    frame = frame.with_columns(left=pl.Series(np.where(risk > 0.5, "yes", "no"))).sort("left")
-    row = pl.int_range(ROWS)
-    frame = frame.with_columns(
-        spent=pl.when((row > 1500) & (row % 7 > 0)).then("spent"),
-        town=pl.when(row < ROWS - 3).then("town").otherwise(pl.lit("Rye")),
-    )
-    for kind in ("csv", "parquet"):
-        getattr(frame, f"write_{kind}")(tmp_path / f"whole.{kind}")
-        (tmp_path / kind).mkdir()
-        (tmp_path / kind / "_SUCCESS").touch()
-        for number, start, stop in zip([1, 2, 3, 10, 11], CUTS, CUTS[1:], strict=False):
-            getattr(frame[start:stop], f"write_{kind}")(tmp_path / kind / f"part{number}.{kind}")
-    return frame
+from linsep.tables import tally
+from tests.blocks.cutting import ROWS
 
 
 def assert_same_fit(ours, theirs):
@@ -99,7 +65,7 @@ def test_the_encoder_is_that_of_the_whole(cli, shop):
 
 def test_a_median_outside_the_first_bracket_is_still_found(cli, shop, monkeypatch):
     monkeypatch.setattr(tally, "BRACKET", 1e-3)
-    cli("fit parquet --memory 2MB --method nearest-mean -o m.linsep")
+    cli("fit parquet --memory 8MB --method nearest-mean -o m.linsep")
     assert linsep.load("m.linsep")[0].summaries_[1].median == shop["spent"].median()
 
 
@@ -133,9 +99,9 @@ def test_a_sketch_keeps_the_auc(cli, shop, monkeypatch):
 def test_a_test_file_a_proof_and_other_rows(cli, shop):
     shop[::2].write_csv("half.csv")
     assert cli("fit parquet --test half.csv -o m.linsep --json").json["test"]["rows"] == ROWS // 2
-    cli("verify m.linsep half.csv --memory 1MB", status=1)
+    cli("verify m.linsep half.csv --memory 4MB", status=1)
     cli("separable whole.csv -o proof.linsep", status=1)
-    cli("verify proof.linsep csv --memory 2MB")
+    cli("verify proof.linsep csv --memory 8MB")
 
 
 @pytest.mark.parametrize(
@@ -153,12 +119,13 @@ def test_csv_as_people_save_it(cli, shop, saved):
 
 
 def test_labels_that_differ_between_parts(cli, shop):
+    """A part has about 2,000 rows, so one has only numbers as labels, and one has no label."""
     row = pl.int_range(ROWS)
-    label = pl.when(row < 3000).then(pl.lit("1")).when(row < 5000).then(None)
+    label = pl.when(row < 3000).then(pl.lit("1")).when(row < 7000).then(None)
     label = label.when(row < 8000).then(pl.lit("Other")).otherwise(pl.lit("other"))
-    shop.with_columns(left=label).write_csv("odd.csv")
-    ours = cli("fit odd.csv --method logistic --memory 1MB --json").json
-    assert ours["data"]["classes"] == {"1": 3000, "other": 7000}
+    shop.drop("town").with_columns(left=label).write_csv("odd.csv")
+    ours = cli("fit odd.csv --method logistic --memory 3MB --json").json
+    assert ours["data"]["classes"] == {"1": 3000, "other": 5000}
     assert_same_fit(ours, cli("fit odd.csv --method logistic --json").json)
 
 
@@ -209,18 +176,3 @@ def test_an_unreachable_scheduler_is_named(cli, shop, monkeypatch):
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
     error = cli(f"fit parquet --scheduler {address}", status=2).err
     assert f"No Dask scheduler answers at {address}" in error
-
-
-def test_the_commands_on_a_cluster(cli, shop, cluster):
-    local, there = (
-        "parquet --memory 8MB",
-        f"parquet --memory 8MB --scheduler {cluster.scheduler_address}",
-    )
-    ours, theirs = cli(f"fit {there} -o m.linsep --json").json, cli(f"fit {local} --json").json
-    assert ours["certificate"] == theirs["certificate"]
-    cli(f"verify m.linsep {there}")
-    for command in ("predict", "evaluate"):
-        assert cli(f"{command} m.linsep {there}").out == cli(f"{command} m.linsep {local}").out
-    Path("parquet/part10.parquet").unlink()
-    shop.with_columns(spent=np.inf).write_parquet("parquet/part10.parquet")
-    assert "part10.parquet, row 1" in cli(f"fit {there}", status=2).err

@@ -85,12 +85,19 @@ def test_labels_keep_their_values(consumer, classes, run):
     assert run(consumer, model, GRID) == [classes[a >= 0] for a in GRID["a"]]
 
 
-@pytest.mark.parametrize("consumer", WITH_TEXT)
-def test_adult_with_nulls(consumer, run):
+@pytest.fixture(scope="module")
+def adult():
+    """A model, and its training rows, as many others, and a row of each category in the file."""
     X, y = linsep.read_table(data_file("adult.csv"))
     X = X.with_columns(age=pl.when(pl.int_range(pl.len()) % 7 > 0).then("age"))
     model = make_pipeline(TableEncoder(scale=True), LeastSquaresClassifier(ridge=1))
-    model.fit(X[:3000], y[:3000])
+    is_new = pl.any_horizontal(pl.col(pl.String).is_first_distinct())
+    return model.fit(X[:3000], y[:3000]), X.filter((pl.int_range(pl.len()) < 6000) | is_new)
+
+
+@pytest.mark.parametrize("consumer", WITH_TEXT)
+def test_adult_with_nulls(consumer, adult, run):
+    model, X = adult
     assert X["workclass"].has_nulls()
     assert run(consumer, model, X) == model.predict(X).tolist()
 
@@ -180,11 +187,16 @@ def test_scaling_and_polynomials(consumer, polynomial, run):
 
 @pytest.mark.parametrize("consumer", CONSUMERS)
 def test_a_wide_table_of_scaled_numbers(consumer, run):
-    width = 1200 if consumer == "sqlite" else 120  # Past SQLite's limit on the depth of a sum.
-    frame = pl.DataFrame(np.random.default_rng(3).normal(50, 9, (40, width)))
+    frame = pl.DataFrame(np.random.default_rng(3).normal(50, 9, (40, 120)))
     with_gap = frame.with_columns(column_1=frame["column_1"].clone().scatter(0, None))
     model = fitted(with_gap, TableEncoder(scale=True), StandardScaler(), classes=(1, 2, 3))
     assert run(consumer, model, frame) == model.predict(frame).tolist()
+
+
+def test_a_sum_may_be_longer_than_sqlites_limit_on_depth(run):
+    frame = pl.DataFrame(np.random.default_rng(3).normal(50, 9, (40, 1200)))
+    model = fitted(frame, StandardScaler(), classes=(1, 2, 3))
+    assert run("sqlite", model, frame) == model.predict(frame).tolist()
 
 
 def test_liblinear_gives_the_probabilities_of_logistic_regression(tmp_path):
