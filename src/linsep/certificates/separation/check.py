@@ -3,12 +3,12 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linsep.certificates.separation.balance import ESTIMATE_ERROR, encloses
-from linsep.certificates.separation.integers import as_integers, without_denominators
+from linsep.certificates.separation.integers import are_exact, as_integers, without_denominators
 from linsep.certificates.separation.question import Question, ask, column_names
 from linsep.certificates.separation.result import Separability, Witness
 from linsep.certificates.separation.rows import SignedRows
@@ -17,20 +17,33 @@ from linsep.certificates.separation.span import span_of
 from linsep.certificates.separation.weights import DeferredWeights
 from linsep.inputs.features import check_features
 from linsep.inputs.training_set import training_set
-from linsep.runtime.arrays import Ints
+from linsep.runtime.arrays import Ints, Mask
 
 # Releases of SciPy may differ in the last digits of the probability.
 CHANCE_TOLERANCE = 1e-9
+# How far a rounded weight may be from the exact one. An estimate's error counts in the weight and
+# in the sum that scales it, and the weights total up to 2.
+ROUNDED_WEIGHT_ERROR = 4 * ESTIMATE_ERROR
 
-# For each verdict, the evidence that it has, and what that proves.
+WRONG_CHANCE = "The chance stated is not that of this many rows and columns."
+MOVED_BY_ROUNDING = "The hyperplane puts some row on another side than the separator does."
+
+
+class _Meaning(NamedTuple):
+    evidence: set[str]  # The fields of the proof that must be filled in.
+    reason: str  # What they prove.
+
+
 VERDICTS = {
-    "separable": ({"separator"}, "The separator puts every row strictly on its own side."),
-    "inseparable": ({"witness"}, "The witness balances exactly, so no plane separates its rows."),
-    "weakly_separable": (
+    "separable": _Meaning({"separator"}, "The separator puts every row strictly on its own side."),
+    "inseparable": _Meaning(
+        {"witness"}, "The witness balances exactly, so no plane separates its rows."
+    ),
+    "weakly_separable": _Meaning(
         {"separator", "witness", "overlap"},
         "The separator has no row on its wrong side, and no such plane leaves more rows off it.",
     ),
-    "overlapping": (
+    "overlapping": _Meaning(
         {"witness", "overlap"},
         "Rows that span all the others balance exactly, so the classes overlap.",
     ),
@@ -47,7 +60,7 @@ def check_proof(proof: Separability, X: Any, y: Any, sample_weight: Any = None) 
         _check(proof, _question(proof, X, y, sample_weight))
     except _FalseClaim as error:
         return False, str(error)
-    return True, VERDICTS[proof.verdict][1]
+    return True, VERDICTS[proof.verdict].reason
 
 
 def _require(holds: Any, otherwise: str) -> None:
@@ -75,7 +88,7 @@ def _check(proof: Separability, question: Question) -> None:
     _require(proof.verdict in VERDICTS, f"The verdict is {proof.verdict}, which proves nothing.")
     given = {name for name in ("separator", "witness", "overlap") if getattr(proof, name)}
     _require(
-        given == VERDICTS[proof.verdict][0] and proof.margin_bounds is None,
+        given == VERDICTS[proof.verdict].evidence and proof.margin_bounds is None,
         f"The evidence is not the kind that the verdict {proof.verdict} needs.",
     )
     Z = question.signed_rows()
@@ -92,17 +105,17 @@ def _check(proof: Separability, question: Question) -> None:
         rows = _check_balance(proof.overlap, "overlap", question, Z)
         _require(rows.size <= 2 * Z.width, "The overlap has more than 2 (d + 1) rows.")
         spanned = span_of(Z, rows).contains(Z) | off
-        _require(spanned.all(), f"The overlap does not span {_first(question, ~spanned)}.")
+        _require(spanned.all(), f"The overlap does not span {_first_row(question, ~spanned)}.")
     _check_facts(proof, question)
 
 
-def _first(question: Question, chosen: np.ndarray) -> str:
+def _first_row(question: Question, chosen: Mask) -> str:
     return f"row {question.user_rows(np.argmax(chosen, keepdims=True))[0]} (counted from 0)"
 
 
 def _check_separator(proof: Separability, question: Question, Z: SignedRows) -> Sides:
     separator = tuple(proof.separator or ())
-    _require(_are_exact(separator), "The separator must hold exact numbers.")
+    _require(are_exact(separator), "The separator must hold exact numbers.")
     _require(
         len(separator) == Z.width - question.joint,
         f"The separator has {len(separator)} numbers, which does not fit "
@@ -111,9 +124,10 @@ def _check_separator(proof: Separability, question: Question, Z: SignedRows) -> 
     step = question.X.shape[1] + 1
     biases = separator[step - 1 :: step]
     _require(not (proof.through_origin and any(biases)), "The separator misses the origin.")
+    # The joint rows hold their biases as ordinary columns, and have one more, of zeros.
     sides = sides_of(Z, without_denominators(separator + (Fraction(0),) * question.joint))
     wrong = sides.signs < (1 if proof.verdict == "separable" else 0)
-    _require(not wrong.any(), f"The separator fails on {_first(question, wrong)}.")
+    _require(not wrong.any(), f"The separator fails on {_first_row(question, wrong)}.")
     off = question.rows_off(sides.signs)
     _require(off, "Every row lies on the separator.")
     _require(off == tuple(proof.rows), "The rows named are not those off the separator.")
@@ -131,13 +145,9 @@ def _check_separator(proof: Separability, question: Question, Z: SignedRows) -> 
         _require(
             tuple(floats.tolist()) == separator
             or np.array_equal(sides_of(Z, as_integers(floats)).signs, sides.signs),
-            "The hyperplane puts some row on another side than the separator does.",
+            MOVED_BY_ROUNDING,
         )
     return sides
-
-
-def _are_exact(numbers: Any) -> bool:
-    return all(isinstance(number, Fraction | int) for number in numbers)
 
 
 def _rounds_to(fractions: tuple[Fraction, ...], floats: list[float]) -> bool:
@@ -156,10 +166,7 @@ def _same_columns(named: tuple[int | str, ...], columns: Ints, question: Questio
 
 
 def _check_facts(proof: Separability, question: Question) -> None:
-    _require(
-        math.isclose(proof.chance, question.chance(), rel_tol=CHANCE_TOLERANCE),
-        "The chance stated is not that of this many rows and columns.",
-    )
+    _require(math.isclose(proof.chance, question.chance(), rel_tol=CHANCE_TOLERANCE), WRONG_CHANCE)
     # A column that separated alone would contradict a witness, so then there is none.
     single = () if proof.witness else replace(question, names=None).single_columns()
     _require(
@@ -179,7 +186,7 @@ def _check_balance(witness: Witness, name: str, question: Question, Z: SignedRow
             return rows
         _require(weights.is_solvable(), f"The {name}'s weights have no exact value.")
     _require(
-        _are_exact(weights) and all(weight > 0 for weight in weights),
+        are_exact(weights) and all(weight > 0 for weight in weights),
         f"The {name}'s weights must be exact and positive.",
     )
     integers = without_denominators(weights)
@@ -192,7 +199,7 @@ def _check_balance(witness: Witness, name: str, question: Question, Z: SignedRow
         f"The {name}'s weights do not sum to 1.",
     )
     drift = np.abs(np.array(witness.rounded_weights) - [float(weight) for weight in weights])
-    _require(drift.max() <= 4 * ESTIMATE_ERROR, f"The {name}'s rounded weights are wrong.")
+    _require(drift.max() <= ROUNDED_WEIGHT_ERROR, f"The {name}'s rounded weights are wrong.")
     return rows
 
 
@@ -222,6 +229,6 @@ def _signed_rows(witness: Witness, name: str, question: Question) -> Ints:
             rivals.dtype.kind == "i" and np.isin(rivals, range(k)).all() and (rivals != own).all(),
             f"The {name} sets a row against its own class, or against none.",
         )
-        rows = rows * (k - 1) + rivals - (rivals > own)
+        rows = rows * (k - 1) + rivals - (rivals > own)  # The inverse of `Question.rivals`.
     _require(np.unique(rows).size == rows.size, f"The {name} names a row twice.")
     return rows

@@ -26,5 +26,5 @@ def independent_columns(X: Features, with_constant: bool) -> Ints:
         outside = outside[~span.contains(Z.take(outside))]
     order = np.roll(np.arange(Z.width), 1)
     points = as_integers(Z.block(basis, np.arange(Z.width))[:, order])
-    pivots = (independent(points, prime)[1] for prime in primes())
+    pivots = (independent(points, prime).columns for prime in primes())
     return np.sort(order[next(found for found in pivots if found.size == basis.size)])

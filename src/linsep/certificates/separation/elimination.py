@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from linsep.runtime.arrays import Ints
 MOST_BITS_AT_ONCE = 2_000_000
 
 
+class Minor(NamedTuple):
+    """The rows and the columns of a square, regular part of a matrix."""
+
+    rows: Ints
+    columns: Ints
+
+
 def primes() -> Iterator[int]:
     """The primes that fit a machine word with room to spare, from the largest down."""
     from flint import fmpz
@@ -23,7 +30,7 @@ def primes() -> Iterator[int]:
     return (number for number in count(2**62 - 1, -2) if fmpz(number).is_prime())
 
 
-def independent(matrix: Exact, prime: int) -> tuple[Ints, Ints]:
+def independent(matrix: Exact, prime: int) -> Minor:
     """The earliest rows and columns that meet in a largest block that is regular modulo `prime`.
 
     That block is regular in the integers too. Very seldom, they have a larger one.
@@ -31,8 +38,8 @@ def independent(matrix: Exact, prime: int) -> tuple[Ints, Ints]:
     residues = (matrix % prime).astype(np.int64)
     columns = _pivots(residues, prime)
     if columns.size == len(matrix):
-        return np.arange(len(matrix)), columns
-    return _pivots(residues[:, columns].T, prime), columns
+        return Minor(np.arange(len(matrix)), columns)
+    return Minor(_pivots(residues[:, columns].T, prime), columns)
 
 
 def _pivots(residues: Ints, prime: int) -> Ints:
@@ -67,7 +74,10 @@ def solve(matrix: Exact, right: Exact, tick: Tick) -> tuple[Exact, int]:
 def _solve_by_lifting(matrix: Exact, right: Exact, tick: Tick) -> tuple[Exact, int]:
     """Dixon's method: each step finds one more digit of the solution, in base p.
 
-    Fractions are read from the digits now and then, and the first that fit are the answer.
+        digit = A⁻¹ r mod p,   r ← (r - A digit) / p,   from r = right
+
+    Fractions are read from the digits each time that there are a quarter more of them, and the
+    first that fit are the answer.
     """
     from flint import fmpz_mat, nmod_mat
 
@@ -85,8 +95,10 @@ def _solve_by_lifting(matrix: Exact, right: Exact, tick: Tick) -> tuple[Exact, i
         if steps == next_try:
             next_try += steps // 4 + 1
             guess = _read_fractions(residues, modulus, tick)
-            if guess and (product(matrix, guess[0]) == right * guess[1]).all():
-                return guess
+            if guess is not None:
+                numerators, denominator = guess
+                if (product(matrix, numerators) == right * denominator).all():
+                    return guess
 
 
 def _read_fractions(residues: Exact, modulus: int, tick: Tick) -> tuple[Exact, int] | None:
@@ -95,12 +107,9 @@ def _read_fractions(residues: Exact, modulus: int, tick: Tick) -> tuple[Exact, i
     numerators = np.zeros(residues.size, dtype=object)
     for position, residue in enumerate(residues.ravel().tolist()):
         tick()
-        previous, numerator, previous_factor, factor = (
-            modulus,
-            residue * denominator % modulus,
-            0,
-            1,
-        )
+        # Throughout, numerator ≡ factor × residue × denominator.
+        previous, numerator = modulus, residue * denominator % modulus
+        previous_factor, factor = 0, 1
         while numerator > bound:
             quotient, rest = divmod(previous, numerator)
             previous, numerator = numerator, rest

@@ -6,7 +6,6 @@ is checked exactly on each block in turn.
 
 import math
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,8 +14,18 @@ import numpy as np
 from linsep.blocks.gather import Rows, joined, rows_of
 from linsep.blocks.training import Block, BlockSet
 from linsep.certificates.separation import facts
-from linsep.certificates.separation.check import CHANCE_TOLERANCE, check_proof
-from linsep.certificates.separation.integers import Exact, as_integers, without_denominators
+from linsep.certificates.separation.check import (
+    CHANCE_TOLERANCE,
+    MOVED_BY_ROUNDING,
+    WRONG_CHANCE,
+    check_proof,
+)
+from linsep.certificates.separation.integers import (
+    Exact,
+    are_exact,
+    as_integers,
+    without_denominators,
+)
 from linsep.certificates.separation.question import Question, column_names
 from linsep.certificates.separation.result import Separability
 from linsep.certificates.separation.rows import SignedRows
@@ -26,7 +35,7 @@ from linsep.runtime.arrays import Floats, Ints
 
 
 class Findings(NamedTuple):
-    """The counts are of blocks."""
+    """What a block shows of a claim. Those of all blocks add up, so each flag becomes a count."""
 
     wrong: list[Rows]  # Some of the rows that belie the claim, the worst of each block.
     off: list[Ints]  # The places of the rows off the separator.
@@ -71,12 +80,12 @@ class Claim:
         )
         present = np.unique(labels).tolist() if self.span is None else []
         return Findings(
-            [],
-            [block.places(np.flatnonzero(sides.signs))],
-            [(j, facts.column_ranges(X[np.flatnonzero(labels == j)])) for j in present],
-            int(sides.at_rounding_level),
-            int(moved),
-            int(not (sides.scores[sides.signs > 0] > 0).all()),
+            wrong=[],
+            off=[block.places(np.flatnonzero(sides.signs))],
+            ranges=[(j, facts.column_ranges(X[np.flatnonzero(labels == j)])) for j in present],
+            at_rounding_level=int(sides.at_rounding_level),
+            moved_by_rounding=int(moved),
+            miscomputed=int(not (sides.scores[sides.signs > 0] > 0).all()),
         )
 
 
@@ -94,9 +103,9 @@ def facts_of(findings: Findings, question: Question) -> dict[str, Any]:
     single: tuple[int | str, ...] = ()
     if findings.ranges:
         labels, ends = zip(*findings.ranges, strict=True)
-        single = replace(
-            question, X=np.concatenate(ends), labels=np.repeat(labels, 2)
-        ).single_columns()
+        # A class's least and greatest values stand for all its rows in a block.
+        extremes = replace(question, X=np.concatenate(ends), labels=np.repeat(labels, 2))
+        single = extremes.single_columns()
     return {
         "rows": tuple(np.concatenate(findings.off).tolist()),
         "single_columns": single,
@@ -118,10 +127,9 @@ def check_proof_in_blocks(proof: Separability, data: BlockSet) -> tuple[bool, st
     question = question_on(data, rows, proof.through_origin)
     if (proof.separator or proof.overlap) and (fault := _fault(proof, data, question)):
         return False, fault
-    if not math.isclose(
-        proof.chance, chance_of(data, proof.through_origin), rel_tol=CHANCE_TOLERANCE
-    ):
-        return False, "The chance stated is not that of this many rows and columns."
+    chance = chance_of(data, proof.through_origin)
+    if not math.isclose(proof.chance, chance, rel_tol=CHANCE_TOLERANCE):
+        return False, WRONG_CHANCE
     X = rows.X
     if question.names is not None:
         X = type(data.source.template)(dict(zip(question.names, X.T, strict=True)))
@@ -139,17 +147,17 @@ def _named_rows(named: Ints, block: Block) -> list[Rows]:
 def _fits(proof: Separability, width: int) -> bool:
     if proof.separator is None:
         return proof.hyperplane is None
-    are_exact = all(isinstance(number, Fraction | int) for number in proof.separator)
     has_width = proof.hyperplane is None or proof.hyperplane.w.size + 1 == width
-    return are_exact and has_width and len(proof.separator) == width
+    return are_exact(proof.separator) and has_width and len(proof.separator) == width
 
 
 def _fault(proof: Separability, data: BlockSet, question: Question) -> str | None:
+    """What is false among the proof's claims about all the rows, if anything is."""
     findings = data.sum(partial(Claim.of(proof, question).examine, 1))
     if findings.wrong:
         return f"The proof fails on row {findings.wrong[0].places[0]} (counted from 0)."
     if findings.moved_by_rounding:
-        return "The hyperplane puts some row on another side than the separator does."
+        return MOVED_BY_ROUNDING
     by_name = any(isinstance(name, str) for name in proof.single_columns)
     true = facts_of(findings, question if by_name else replace(question, names=None))
     if (

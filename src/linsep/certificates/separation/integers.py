@@ -35,6 +35,10 @@ def as_integers(values: Floats) -> Exact:
     return integers
 
 
+def are_exact(numbers: Sequence[Any]) -> bool:
+    return all(isinstance(number, Fraction | int) for number in numbers)
+
+
 def without_denominators(fractions: Sequence[Fraction]) -> Exact:
     common = math.lcm(*{fraction.denominator for fraction in fractions})
     return np.array([f.numerator * (common // f.denominator) for f in fractions], dtype=object)

@@ -104,16 +104,22 @@ class Span:
         return sp.csr_array(sp.diags_array(free) + tied)
 
 
+def empty_span(width: int) -> Span:
+    """The span of no rows, which every plane passes through."""
+    none = np.arange(0)
+    return Span(width, none, none, none, np.zeros((0, 0), dtype=object), 1)
+
+
 def span_of(Z: SignedRows, rows: Ints) -> Span:
-    columns = Z.touched(rows)
     if not rows.size:
-        return Span(Z.width, rows, rows, rows, np.zeros((0, 0), dtype=object), 1)
+        return empty_span(Z.width)
+    columns = Z.touched(rows)
     block = Z.block(rows, columns)
     # Rare columns as pivots keep a sparse quotient sparse. The bias as one centres a dense one.
     counts = np.count_nonzero(block, axis=0)
     order = np.argsort(counts if Z.sparse else columns != Z.width - 1, kind="stable")
     points, columns = as_integers(block[:, order]), columns[order]
-    for prime in primes():
+    for prime in primes():  # A prime can understate the rank. Then a spare row does not fit.
         basis, pivots = independent(points, prime)
         others = np.delete(points, pivots, axis=1)
         ratios, denominator = solve(points[np.ix_(basis, pivots)], others[basis], Z.tick)

@@ -58,7 +58,7 @@ class DeferredWeights(Sequence[Fraction]):
     def is_solvable(self) -> bool:
         """Whether the first rows can cancel the equations in just one way."""
         square = as_integers(self.block()[: self.equations.size, self.equations])
-        return independent(square, next(primes()))[0].size == self.equations.size
+        return independent(square, next(primes())).rows.size == self.equations.size
 
     @cached_property
     def _fractions(self) -> tuple[Fraction, ...]:

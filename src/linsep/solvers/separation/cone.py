@@ -14,7 +14,10 @@ from linsep.runtime.arrays import Floats, Ints
 
 # A residual, a gain or a new direction this small beside its terms may be nothing but rounding.
 NOISE = 4e-15
+# The target is reached once the residual is this small beside it, or beside the weights.
 REACHED = 2e-14
+# New directions whose sizes differ by more than this factor are made orthogonal once more.
+CANCELLATION = 2**10
 # One point enters in a step for each this many coordinates, up to a limit.
 COORDINATES_PER_ENTRY = 6
 MOST_ENTRIES = 64
@@ -42,9 +45,8 @@ class Cone:
 
     @property
     def reached(self) -> bool:
-        return self.distance <= REACHED * max(
-            float(np.linalg.norm(self.target)), self.weights.sum()
-        )
+        size = max(float(np.linalg.norm(self.target)), self.weights.sum())
+        return self.distance <= REACHED * size
 
     def aim(self, target: Floats) -> None:
         self.target = target
@@ -61,7 +63,11 @@ class Cone:
         self._settle()
 
     def descend(self, ids: Ints, points: Floats) -> None:
-        """Move as near to the target as these points and those in use allow."""
+        """Move as near to the target as these points and those in use allow.
+
+        A point's gain is its product with the residual r. Those of the largest gain enter, until
+        none has p·r > 0, which is the condition for the minimum.
+        """
         lengths = np.linalg.norm(points, axis=1)
         barred = np.zeros(ids.size, dtype=bool)
         most = entries = int(np.clip(self.target.size // COORDINATES_PER_ENTRY, 1, MOST_ENTRIES))
@@ -77,7 +83,9 @@ class Cone:
             self._enter(ids[best], points[best])
             self._settle()
             stayed = int(np.isin(ids[best], self.ids).sum())
+            # A lone point that drops out at once owes its gain to rounding, and would come back.
             barred[best] = not stayed and best.size == 1
+            # Next time, offer half as many again as have stayed.
             entries = min(most, stayed + stayed // 2 + 1)
 
     def _enter(self, ids: Ints, points: Floats) -> None:
@@ -149,7 +157,7 @@ def new_directions(q: Floats, points: Floats, tolerance: float) -> tuple[Floats,
     sizes = np.abs(np.diagonal(r))[: len(q) - q.shape[1]]
     count = np.count_nonzero(sizes > tolerance)
     directions = directions[:, :count]
-    if count > 1 and sizes[count - 1] < sizes[0] / 2**10:
+    if count > 1 and sizes[count - 1] < sizes[0] / CANCELLATION:
         # Cancellation among the new points has magnified what they still held of `q`.
         directions = np.linalg.qr(directions - q @ (q.T @ directions))[0]
     return directions, order[:count]

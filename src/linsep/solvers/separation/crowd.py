@@ -11,24 +11,28 @@ from linsep.runtime.arrays import Floats, Ints, Mask, Sparse
 from linsep.solvers.separation.cone import Cone, new_directions
 from linsep.solvers.separation.descent import CLEAR, descend, is_large
 from linsep.solvers.separation.frame import frame_of
-from linsep.solvers.separation.nearest import batch_size, lowest
+from linsep.solvers.separation.nearest import Estimate, batch_size, lowest
 
 # A row of length 1 that is this near to a plane or a subspace is taken to lie in it.
 FLAT = 1e-9
+# Rows with a smaller gain than that still enter the cone, so that none is left on the borderline.
+LEAST_GAIN = FLAT / 100
+# A row is outside a span if it scores this much on a random plane through the span.
+OUTSIDE = 10 * FLAT
 
 
-def guess_overlap(Z: SignedRows) -> tuple[Ints, Floats] | None:
+def guess_overlap(Z: SignedRows) -> Estimate | None:
     """At most twice their rank in rows, and their weights."""
     frame, rows = frame_of(Z), np.arange(len(Z))
     if is_large(Z) and Z.sparse:
-        rows = np.flatnonzero(descend(frame)[1] < CLEAR)
+        rows = np.flatnonzero(descend(frame).scores < CLEAR)
         if not rows.size:
             return None
         frame = frame_of(Z.take(rows))
     points, lengths, _ = frame.matrix()
     weights = _balance_basis(points, Z) / lengths
     used = np.flatnonzero(weights)
-    return (rows[used], weights[used]) if used.size else None
+    return Estimate(rows[used], weights[used]) if used.size else None
 
 
 def _balance_basis(points: Floats | Sparse, Z: SignedRows) -> Floats:
@@ -55,7 +59,7 @@ def _approach(cone: Cone, points: Floats | Sparse, allowed: Mask) -> Floats:
     while not cone.reached:
         gains = np.where(allowed, points @ (cone.residual / cone.distance), 0)
         batch = lowest(-gains, batch_size(points.shape[1]))
-        batch = batch[gains[batch] > FLAT / 100]
+        batch = batch[gains[batch] > LEAST_GAIN]
         if not (batch.size and cone.distance < before):
             break
         before = cone.distance
@@ -75,7 +79,7 @@ def _basis(points: Floats | Sparse, allowed: Mask, Z: SignedRows) -> Ints:
             break
         q, basis = np.hstack([q, directions]), np.append(basis, sample[chosen])
         probe = rng.normal(size=width)
-        outside = np.flatnonzero(allowed & (np.abs(points @ (probe - q @ (probe @ q))) > 10 * FLAT))
+        outside = np.flatnonzero(allowed & (np.abs(points @ (probe - q @ (probe @ q))) > OUTSIDE))
     return basis
 
 

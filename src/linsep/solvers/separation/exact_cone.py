@@ -32,9 +32,13 @@ class Step(NamedTuple):
 
 
 def exact_steps(points: Exact, start: Ints, tick: Tick) -> Iterator[Step]:
-    """In the last step, θ is 0 or no point scores below the level."""
+    """In the last step, θ is 0 or no point scores below the level.
+
+    With G the Gram matrix of the (z, 1) in use, the best weights of any sign solve G u = 1. If some
+    are not positive, walk towards them until a row drops out. Otherwise the lowest scorer enters.
+    """
     lifted = np.hstack([points, np.ones((len(points), 1), dtype=object)])
-    rows = start[independent(lifted[start], next(primes()))[0]]
+    rows = start[independent(lifted[start], next(primes())).rows]
     weights = np.zeros(rows.size, dtype=object)
     while True:
         gram = ticking_product(lifted[rows], lifted[rows].T, tick)

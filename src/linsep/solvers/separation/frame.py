@@ -1,13 +1,14 @@
 """Coordinates in which floats see the rows well. No verdict depends on them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from linsep.certificates.separation.facts import column_ranges
 from linsep.certificates.separation.rows import SignedRows
-from linsep.runtime.arrays import Floats, Ints, Sparse
+from linsep.runtime.arrays import Features, Floats, Ints, Sparse
 from linsep.solvers.separation.nearest import first_batch
 
 # Medians of this many rows remove offsets and scales well enough.
@@ -18,6 +19,14 @@ NEGLIGIBLE = 1e-15
 LARGEST = 1e150
 
 
+class Points(NamedTuple):
+    """Rows in a frame."""
+
+    values: Features
+    lengths: Floats  # Before each row was brought to length 1.
+    columns: Ints  # Those of Z that `values` holds. The rows are 0 in all others.
+
+
 @dataclass(frozen=True)
 class Frame:
     """Each row as y ((x, 1) - centre) / scale, brought to length 1."""
@@ -26,8 +35,8 @@ class Frame:
     centre: Floats
     scale: Floats
 
-    def points(self, rows: Ints) -> tuple[Floats, Floats, Ints]:
-        """Some rows, the lengths that they had, and the columns that they are given in."""
+    def points(self, rows: Ints) -> Points:
+        """Some rows, dense."""
         columns = self._columns(rows)
         block = self.Z.block(rows, columns)
         block -= self.Z.signs[rows, None] * self.centre[columns]
@@ -35,20 +44,20 @@ class Frame:
         np.clip(block, -LARGEST, LARGEST, out=block)
         lengths = _positive(np.linalg.norm(block, axis=1))
         block /= lengths[:, None]
-        return block, lengths, columns
+        return Points(block, lengths, columns)
 
-    def matrix(self) -> tuple[Floats | Sparse, Floats, Ints]:
-        """The same for all rows, and sparse if they are."""
+    def matrix(self) -> Points:
+        """All the rows, sparse if Z is."""
         everything = np.arange(len(self.Z))
         columns = self._columns(everything)
         if not self.Z.sparse:
             blocks, lengths, _ = zip(*map(self.points, self.Z.chunks(everything)), strict=True)
-            return np.concatenate(blocks), np.concatenate(lengths), columns
+            return Points(np.concatenate(blocks), np.concatenate(lengths), columns)
         shift = sp.csr_array(self.Z.signs[:, None]) @ sp.csr_array(self.centre[None])
         matrix: Sparse = (self.Z.matrix() - shift)[:, columns]
         matrix.data = np.clip(matrix.data / self.scale[columns][matrix.indices], -LARGEST, LARGEST)
         sizes = _positive(np.sqrt((matrix * matrix).sum(axis=1)))
-        return sp.csr_array(sp.diags_array(1 / sizes) @ matrix), sizes, columns
+        return Points(sp.csr_array(sp.diags_array(1 / sizes) @ matrix), sizes, columns)
 
     def plane(self, direction: Floats) -> Floats:
         """A plane of this frame, in the coordinates of the data."""

@@ -8,7 +8,13 @@ from linsep.certificates.separation.rows import SignedRows
 from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.separation.descent import descend, is_large
 from linsep.solvers.separation.frame import frame_of
-from linsep.solvers.separation.nearest import NearestPoint, batch_size, first_batch, lowest
+from linsep.solvers.separation.nearest import (
+    Estimate,
+    NearestPoint,
+    batch_size,
+    first_batch,
+    lowest,
+)
 from linsep.solvers.separation.stop import OutOfTime
 
 # A plane will do once every row scores this share of the least score in the working set.
@@ -27,10 +33,11 @@ class Guess:
 
 
 def guess(Z: SignedRows) -> Guess:
+    """Find the nearest point of the working set's hull, add the rows that score lowest, repeat."""
     frame, count = frame_of(Z), batch_size(Z.width)
     if is_large(Z):
-        sample = np.sort(first_batch(Z.signs, len(Z) * 2 if Z.sparse else DESCENT_ROWS * Z.width))
-        plane, _ = descend(replace(frame, Z=Z.take(sample)))
+        sample = Z if Z.sparse else Z.take(np.sort(first_batch(Z.signs, DESCENT_ROWS * Z.width)))
+        plane = descend(replace(frame, Z=sample)).plane
         scores = Z.times(plane)
         batch = lowest(scores, count)
         if scores.min() > 0:
@@ -54,5 +61,5 @@ def guess(Z: SignedRows) -> Guess:
                 return Guess(np.union1d(cone.ids, lowest(scores, Z.width)[:count]), plane=plane)
             batch = lowest(scores, count)
     except OutOfTime as stop:
-        stop.nearest = cone.ids, cone.weights / lengths[cone.ids]
+        stop.nearest = Estimate(cone.ids, cone.weights / lengths[cone.ids])
         raise

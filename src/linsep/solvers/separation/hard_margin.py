@@ -16,12 +16,13 @@ def solve_hard_margin(
     objective: BinaryObjective, request: Request, proof: Separability
 ) -> Solution:
     """If the widest plane is out of reach, this gives the proof's, or else the last one tried."""
-    tried = [np.zeros(objective.matrix.width)]
+    last_tried = np.zeros(objective.matrix.width)
 
     def candidates() -> Iterator[Candidate]:
+        nonlocal last_tried
         for candidate in widest_plane(objective, request):
             if np.isfinite(candidate.theta).all():
-                tried[0] = candidate.theta
+                last_tried = candidate.theta
             yield candidate
         if proof.hyperplane is not None:
             plane = np.append(proof.hyperplane.w, proof.hyperplane.b)
@@ -30,5 +31,5 @@ def solve_hard_margin(
 
     solution = certify(objective, candidates(), request)
     if math.isinf(solution.objective):
-        solution.plane = np.nan_to_num(uncentred(tried[0], objective.matrix))
+        solution.plane = np.nan_to_num(uncentred(last_tried, objective.matrix))
     return solution

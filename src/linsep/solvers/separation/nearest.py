@@ -4,11 +4,25 @@ With the points (1, z_i) and the target (1, 0), a cone's residual r is 0 if the 
 holds the origin. Otherwise θ = -r[1:] / r[0] is the shortest plane with every z_i·θ >= 1.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from linsep.certificates.separation.rows import Tick
 from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.separation.cone import Cone
+
+# A batch has this many rows for each column: twice the number at which random labels stop being
+# separable, so that it is likely to hold a witness if there is one.
+BATCH_ROWS_A_COLUMN = 4
+LEAST_BATCH, MOST_BATCH = 100, 2000
+
+
+class Estimate(NamedTuple):
+    """Rows, and weights under which they balance, or nearly, as far as floats can tell."""
+
+    rows: Ints
+    weights: Floats
 
 
 class NearestPoint:
@@ -53,8 +67,8 @@ def lowest(scores: Floats, count: int) -> Ints:
 
 
 def batch_size(width: int) -> int:
-    """Rows to take in at once. Twice the width is where random labels stop being separable."""
-    return min(4 * width + 100, 2000)
+    """Rows to take in at once."""
+    return min(LEAST_BATCH + BATCH_ROWS_A_COLUMN * width, MOST_BATCH)
 
 
 def first_batch(signs: Floats, count: int) -> Ints:

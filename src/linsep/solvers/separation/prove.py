@@ -30,6 +30,7 @@ def prove_balance(Z: SignedRows, span: Span, rows: Ints, estimate: Floats) -> Ba
 
 
 def _enclose(Z: SignedRows, rows: Ints, estimate: Floats) -> Balance | None:
+    """A proof by error bounds. Every column is an equation, or failing that independent ones."""
     columns = Z.touched(rows)
     block = Z.block(rows, columns)
 
@@ -48,6 +49,6 @@ def _enclose(Z: SignedRows, rows: Ints, estimate: Floats) -> Balance | None:
             return None
         return Balance(rows[order], estimate[order], equations)
 
-    return attempt(np.arange(columns.size)) or attempt(
-        np.searchsorted(columns, span_of(Z, rows).pivots)
-    )
+    if balance := attempt(np.arange(columns.size)):
+        return balance
+    return attempt(np.searchsorted(columns, span_of(Z, rows).pivots))

@@ -21,7 +21,10 @@ from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.separation.exact_cone import exact_steps, ticking_product
 from linsep.solvers.separation.nearest import NearestPoint
 
+# After this many, the exact method takes over.
 MOST_STRETCHES = 12
+# A stretch must be whole numbers, so it is rounded to this many bits after the point.
+STRETCH_BITS = 16
 # One stretch stops short of 2⁵³, where it would magnify its own rounding as much as the points.
 LARGEST_STRETCH = 2.0**40
 # Points this thin in some direction are stretched before floats are asked about them.
@@ -35,7 +38,8 @@ def settle(points: Exact, tick: Tick) -> Balance | Exact:
     zeros = np.flatnonzero(~(points != 0).any(axis=1))
     if zeros.size:
         return Balance(zeros[:1], np.ones(1, dtype=object))
-    columns = independent(points, next(primes()))[1]
+    columns = independent(points, next(primes())).columns
+    # The first change brings every column to one size.
     bits = bit_lengths(abs(points[:, columns]).max(axis=0))
     changes = [np.diag(1 << (bits.max(initial=0) - bits).astype(object))]
     current = points[:, columns] * changes[0].diagonal()
@@ -60,6 +64,7 @@ def settle(points: Exact, tick: Tick) -> Balance | Exact:
 def _confirm(
     points: Exact, columns: Ints, changes: list[Exact], nearest: NearestPoint, tick: Tick
 ) -> Balance | Exact | None:
+    """The answer of floats, taken back through the changes, if it holds for the exact points."""
     cone = nearest.cone
     direction = as_integers(np.nan_to_num(nearest.direction()))
     for change in reversed(changes):
@@ -78,4 +83,4 @@ def _stretch(floats: Floats) -> Exact:
     _, sizes, directions = np.linalg.svd(floats, full_matrices=len(floats) < floats.shape[1])
     sizes = np.pad(sizes, (0, len(directions) - sizes.size))
     stretched = directions.T / np.maximum(sizes / sizes[0], 1 / LARGEST_STRETCH)
-    return as_integers(np.rint(stretched * 2.0**16))
+    return as_integers(np.rint(stretched * 2.0**STRETCH_BITS))

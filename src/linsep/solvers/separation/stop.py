@@ -1,14 +1,14 @@
 """How a search ends when its time is up."""
 
 from linsep.certificates.separation.rows import Tick
-from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.budget import Budget
+from linsep.solvers.separation.nearest import Estimate
 
 
 class OutOfTime(Exception):
     """`nearest` holds the rows and weights that came closest to balancing, if any did."""
 
-    nearest: tuple[Ints, Floats] | None = None
+    nearest: Estimate | None = None
 
 
 def tick_of(budget: Budget) -> Tick:

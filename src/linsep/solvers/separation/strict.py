@@ -8,7 +8,7 @@ from linsep.certificates.separation.balance import Balance
 from linsep.certificates.separation.integers import Exact, as_integers, in_lowest_terms
 from linsep.certificates.separation.rows import SignedRows
 from linsep.certificates.separation.sides import Sides, sides_of
-from linsep.certificates.separation.span import Span, span_of
+from linsep.certificates.separation.span import Span, empty_span
 from linsep.runtime.arrays import Floats, Ints
 from linsep.solvers.separation.descent import is_large
 from linsep.solvers.separation.guess import guess
@@ -23,7 +23,8 @@ SHORT_BITS = 8
 
 
 def separate(Z: SignedRows) -> Sides | Balance:
-    origin = span_of(Z, np.arange(0))
+    """Large sparse data first sheds the rows that single columns can take care of."""
+    origin = empty_span(Z.width)
     if not (Z.sparse and is_large(Z)):
         return separate_through(origin, Z)
     peeling = peel(Z)
@@ -33,7 +34,7 @@ def separate(Z: SignedRows) -> Sides | Balance:
             found = separate_through(origin, Z.take(peeling.rest))
         except OutOfTime as stop:
             if stop.nearest:
-                stop.nearest = peeling.rest[stop.nearest[0]], stop.nearest[1]
+                stop.nearest = stop.nearest._replace(rows=peeling.rest[stop.nearest.rows])
             raise
         if isinstance(found, Balance):
             return replace(found, rows=peeling.rest[found.rows])
@@ -71,12 +72,14 @@ def _continue_exactly(span: Span, Z: SignedRows, rows: Ints) -> Sides | Balance:
 
 
 def _lift(span: Span, columns: Ints, weights: Exact) -> Exact:
+    """The plane through the span that has these weights in the quotient."""
     free = np.zeros(span.width + 1, dtype=object)
     free[columns] = weights
     return in_lowest_terms(span.lift(free)) if span.rank else free[: span.width]
 
 
 def _shortened(plane: Floats, Z: SignedRows) -> Floats:
+    """The plane with `SHORT_BITS` to each weight, if that keeps over half of its least score."""
     fraction, exponent = np.frexp(plane)
     short = np.ldexp(np.rint(fraction * 2**SHORT_BITS), exponent - SHORT_BITS)
     return short if Z.times(short).min() > Z.times(plane).min() / 2 else plane

@@ -14,7 +14,7 @@ from linsep.certificates.separation.elimination import solve
 from linsep.certificates.separation.integers import Exact, as_integers, in_lowest_terms
 from linsep.certificates.separation.rows import SignedRows
 from linsep.certificates.separation.sides import Sides, sides_of
-from linsep.certificates.separation.span import Span, span_of
+from linsep.certificates.separation.span import Span, empty_span, span_of
 from linsep.solvers.separation.crowd import guess_overlap
 from linsep.solvers.separation.peel import peel
 from linsep.solvers.separation.prove import prove_balance
@@ -27,7 +27,7 @@ def refine(Z: SignedRows, witness: Balance) -> tuple[Balance, Sides | None]:
         return witness, None
     peeling = peel(Z)
     outside, plane = peeling.rest, np.zeros(Z.width, dtype=object)
-    guessed = _guessed_balance(span_of(Z, np.arange(0)), Z.take(outside))
+    guessed = _guessed_balance(empty_span(Z.width), Z.take(outside))
     overlap = replace(guessed, rows=outside[guessed.rows]) if guessed else witness
     while not _spans_everything(Z, overlap):
         span = span_of(Z, overlap.rows)
@@ -57,7 +57,9 @@ def _guessed_balance(span: Span, Z: SignedRows) -> Balance | None:
 
 
 def _merge(Z: SignedRows, overlap: Balance, span: Span, found: Balance) -> Balance:
-    """What `found` leaves over lies in the span. Its basis cancels that, with weights of any sign,
+    """One balance of the rows of both, where `found` balances only in the span's quotient.
+
+    What `found` leaves over lies in the span. Its basis cancels that, with weights of any sign,
     and enough of the overlap's own weights makes those positive.
     """
     old, new = _exact_weights(Z, overlap), _exact_weights(Z, found)

@@ -28,6 +28,8 @@ NAME = "active set"
 ON_THE_MARGIN = 1e-12
 # Caps start at this many times what a lone row's multiplier would be, and grow by this factor.
 FIRST_CAP, CAP_GROWTH, MOST_CAPS = 1e3, 1e2, 4
+# The capped problem is solved to this share of `tol`, since rescaling its plane widens the gap.
+CAPPED_TOL_SHARE = 1 / 4
 # Candidates to take for one cap, of which each is closer to its optimum than the last.
 MOST_CANDIDATES = 12
 # Exact steps take seconds with this many rows on the margin, and grow with its fifth power.
@@ -56,20 +58,21 @@ def _under_caps(
     Their candidates are judged as hard margins all the same.
     """
     cap = FIRST_CAP / (matrix.squared_row_norms.mean() or 1.0)
-    inner = replace(request, tol=request.tol / 4)
+    inner = replace(request, tol=request.tol * CAPPED_TOL_SHARE)
     for _ in range(MOST_CAPS):
         capped = replace(objective, caps=np.full(matrix.n_rows, cap))
         for candidate in islice(candidates(capped, inner), MOST_CANDIDATES):
             yield candidate
             inner = replace(inner, start=candidate)
             if np.abs(candidate.pull).max() > cap * (1 - 1 / CAP_GROWTH):
-                break
+                break  # A multiplier has all but reached the cap.
         else:
             return
         cap *= CAP_GROWTH
 
 
 def _active_set(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
+    """Add the rows inside the margin to the cone until none is left. Those in use lie on it."""
     matrix, signs, budget = objective.matrix, objective.signs, request.budget
     free = matrix.width - 1 if objective.penalty.free_intercept else None
     nearest = NearestPoint(matrix.width, tick_of(budget), free)
@@ -77,7 +80,8 @@ def _active_set(objective: BinaryObjective, request: Request) -> Iterator[Candid
     batch = first_batch(signs, count)
     # One scale for all penalised columns leaves the geometry as it is.
     scale = np.ones(matrix.width)
-    scale[:free] = _typical_length(_signed(objective, batch)[0][:, :free])
+    points, _ = _signed(objective, batch)
+    scale[:free] = _typical_length(points[:, :free])
     with suppress(OutOfTime):
         while budget.spend():
             before = cone.distance
@@ -145,15 +149,29 @@ def _typical_length(points: Floats) -> float:
 def _on_margin(objective: BinaryObjective, rows: Ints) -> Candidate:
     """The shortest plane that scores these independent rows exactly 1, and its multipliers.
 
-    With the columns in order of size, a pivoted QR is accurate in each, however their scales
-    differ. A free intercept is removed by measuring from the first row.
+    A free intercept is removed by measuring from the first row: y (x - x₀)·w = 1 - y y₀. That
+    row then gives b, and its multiplier is the one that makes Σ α y = 0.
     """
     points, columns = _signed(objective, rows)
-    signs, is_free = objective.signs[rows], objective.penalty.free_intercept
-    A, wanted = points, np.ones(rows.size)
-    if is_free:
-        agrees = signs[1:] * signs[0]
-        A, wanted = points[1:, :-1] - agrees[:, None] * points[0, :-1], 1 - agrees
+    signs = objective.signs[rows]
+    if objective.penalty.free_intercept:
+        first, agrees = points[0, :-1], signs[1:] * signs[0]
+        w, alpha = _shortest_solution(points[1:, :-1] - agrees[:, None] * first, 1 - agrees)
+        w = np.append(w, signs[0] * (1 - first @ w))
+        alpha = np.append(-agrees @ alpha, alpha)
+    else:
+        w, alpha = _shortest_solution(points, np.ones(rows.size))
+    theta, pull = np.zeros(objective.matrix.width), np.zeros(objective.matrix.n_rows)
+    theta[columns], pull[rows] = w, signs * alpha
+    return Candidate(theta, pull, NAME)
+
+
+def _shortest_solution(A: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+    """The shortest w with A w = wanted, and the α with w = Aᵀα.
+
+    With the columns in order of size, a pivoted QR is accurate in each, however their scales
+    differ.
+    """
     w, alpha = np.zeros(A.shape[1]), np.zeros(len(A))
     by_size = np.argsort(-np.abs(A).max(axis=0, initial=0))
     q, r, order = scipy.linalg.qr(A.T[by_size], mode="economic", pivoting=True, check_finite=False)
@@ -162,11 +180,4 @@ def _on_margin(objective: BinaryObjective, rows: Ints) -> Candidate:
             step = scipy.linalg.lapack.dtrtrs(r, (wanted - A @ w)[order], trans=1)[0]
             w[by_size] += q @ step
             alpha[order] += scipy.linalg.lapack.dtrtrs(r, step)[0]
-    if is_free:
-        w, alpha = (
-            np.append(w, signs[0] * (1 - points[0, :-1] @ w)),
-            np.append(-agrees @ alpha, alpha),
-        )
-    theta, pull = np.zeros(objective.matrix.width), np.zeros(objective.matrix.n_rows)
-    theta[columns], pull[rows] = w, signs * alpha
-    return Candidate(theta, pull, NAME)
+    return w, alpha
