@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from linsep.estimators.base import LinearClassifier
@@ -14,13 +13,12 @@ from linsep.inputs.features import check_features_for
 from linsep.inputs.schemes import splits
 from linsep.inputs.training_set import TrainingSet, training_set
 from linsep.inputs.two_class import TwoClassRows
-from linsep.matrix.dense import DenseMatrix
-from linsep.matrix.storage import as_matrix
 from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.budget import Budget
 from linsep.runtime.workers import Workers, start_workers
 from linsep.solvers.classical.correction import Method, Problem, Walk, correct
 from linsep.solvers.classical.schedule import LearningRate
+from linsep.solvers.classical.sweeps import is_small, matrix_by_rows
 from linsep.solvers.classical.trace import Trace
 
 LEARNING_RATE = POSITIVE | Rule(callable, "a function of the step count")
@@ -38,7 +36,8 @@ class CorrectingClassifier(LinearClassifier):
         "multi_class": one_of("ovr", "ovo", "joint"),
     }
 
-    # What `partial_fit` carries on from, for each problem: θ, `Walk.lagged` and three counts.
+    # What `partial_fit` carries on from, for each problem: θ, `Walk.lagged`, and the counts of
+    # updates, visits and sweeps.
     _theta: Floats
     _lagged: Floats
     _counts: Ints
@@ -105,9 +104,8 @@ class CorrectingClassifier(LinearClassifier):
             raise ValueError("keep or multi_class has changed since the model was started. Refit.")
 
     def _sweep(self, training: TrainingSet, workers: Workers, sweeps: int, resume: bool) -> None:
-        X = training.X if sp.issparse(training.X) else np.ascontiguousarray(training.X)
-        matrix = as_matrix(X, "penalized", workers)
-        small = isinstance(matrix, DenseMatrix)
+        matrix = matrix_by_rows(training.X, "penalized", workers)
+        small = is_small(matrix)
         budget = Budget.starting_now(sweeps, None, workers.cancelled, self.verbose)
         method, k = self._method(), training.classes.size
         walks = self._resumed_walks() if resume else self._new_walks(k, matrix.width)
@@ -126,12 +124,11 @@ class CorrectingClassifier(LinearClassifier):
             return solve(problem, numbers[part.split], part.rows, budget)
 
         if self._is_joint(k):
-            traces = [
-                solve(Problem(matrix, training.labels, training.weights, small), 0, None, budget)
-            ]
+            joint = Problem(matrix, training.labels, training.weights, small)
+            traces = [solve(joint, 0, None, budget)]
         else:
             traces = solve_splits(training, matrix, self.multi_class, budget, solve_split)
-        self._keep_own_results(walks, X, workers, resume)
+        self._keep_own_results(walks, training.X, workers, resume)
         self._keep_walks(training.classes, walks)
         self._keep_traces(traces, resume)
 

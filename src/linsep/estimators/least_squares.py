@@ -4,7 +4,6 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from linsep.blocks.recognise import as_source
@@ -16,13 +15,13 @@ from linsep.inputs.schemes import Scheme, splits
 from linsep.inputs.training_set import TrainingSet
 from linsep.inputs.two_class import TwoClassRows
 from linsep.matrix.base import Matrix
-from linsep.matrix.dense import DenseMatrix
-from linsep.matrix.storage import as_matrix
+from linsep.matrix.storage import Intercept, as_matrix
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
 from linsep.runtime.workers import Workers, start_workers
 from linsep.solvers.classical.descent import Rate, descend
 from linsep.solvers.classical.least_squares import Regression, fisher_targets, solve_directly
+from linsep.solvers.classical.sweeps import is_small, matrix_by_rows
 
 
 class LeastSquaresClassifier(LinearClassifier):
@@ -89,7 +88,7 @@ class LeastSquaresClassifier(LinearClassifier):
             if targets is None:
                 training, matrix = self._rows_with_moments(X, y, sample_weight, workers)
             else:
-                as_source(X, y, needs_all_rows="A target for each row")
+                as_source(X, y, needs_all_rows="A target for each row")  # Refuses blocks.
                 training = self._training_set(X, y, sample_weight, workers)
                 matrix = as_matrix(training.X, "free", workers)
                 targets = self._checked_targets(targets, len(np.asarray(y)), training)
@@ -160,9 +159,10 @@ class LeastSquaresClassifier(LinearClassifier):
     def _descend(
         self, training: TrainingSet, targets: Floats | None, workers: Workers
     ) -> list[Regression]:
-        X = training.X if sp.issparse(training.X) else np.ascontiguousarray(training.X)
-        matrix = as_matrix(X, "free" if self.learning_rate == "auto" else "penalized", workers)
-        small = isinstance(matrix, DenseMatrix)
+        # The textbook steps of a given rate are on the rows as they are, which "free" would centre.
+        intercept: Intercept = "free" if self.learning_rate == "auto" else "penalized"
+        matrix = matrix_by_rows(training.X, intercept, workers)
+        small = is_small(matrix)
         budget = Budget.starting_now(self.max_iter, None, workers.cancelled, self.verbose)
 
         def solve(part: TwoClassRows, budget: Budget) -> Regression:

@@ -137,10 +137,8 @@ class NearestMean(LinearClassifier):
 
         def cluster(label: int) -> Floats:
             rows = np.flatnonzero(training.labels == label)
-            rng, share = (
-                np.random.default_rng([seed, label]),
-                budget.share(str(training.classes[label])),
-            )
+            rng = np.random.default_rng([seed, label])
+            share = budget.share(str(training.classes[label]))
             return k_means(matrix.take(rows), training.weights[rows], self.prototypes, rng, share)
 
         means = np.vstack(matrix.workers.map(cluster, range(training.classes.size)))

@@ -9,7 +9,8 @@ from linsep.estimators.parameters import Rule, one_of
 from linsep.inputs.schemes import Scheme
 from linsep.runtime.arrays import Features, Floats
 from linsep.runtime.workers import Workers
-from linsep.solvers.classical.correction import PERCEPTRON_THRESHOLD, Method, Walk, squared_radius
+from linsep.solvers.classical.columns import squared_radius
+from linsep.solvers.classical.correction import PERCEPTRON_THRESHOLD, Method, Walk
 from linsep.solvers.classical.losses import errors
 from linsep.solvers.classical.schedule import LearningRate
 

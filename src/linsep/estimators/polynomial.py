@@ -18,6 +18,8 @@ VALUE_BYTES = 8
 ENTRY_BYTES = 12
 # Each new column costs its name, its exponents, and a place in the solver's vectors.
 COLUMN_BYTES = 200
+# A higher degree is as hopeless as this one, and might not fit in a double.
+HIGHEST_DEGREE = 2**53
 
 
 def check_expansion(X: Features, degree: int) -> None:
@@ -42,7 +44,7 @@ def check_expansion(X: Features, degree: int) -> None:
 
 def _terms(n_values: int | np.ndarray, degree: int) -> np.ndarray:
     """The products of 1 to `degree` of the values, with repeats: binom(n + degree, n) - 1."""
-    return np.round(comb(n_values + float(min(degree, 2**53)), n_values)) - 1
+    return np.round(comb(n_values + float(min(degree, HIGHEST_DEGREE)), n_values)) - 1
 
 
 def _rounded(amount: float, decimals: int = 0) -> str:

@@ -14,7 +14,7 @@ from linsep.geometry import Hyperplane
 from linsep.inputs.features import check_features
 from linsep.inputs.training_set import check_labels, training_set
 from linsep.runtime.arrays import Features, Floats
-from linsep.solvers.classical.correction import squared_radius
+from linsep.solvers.classical.columns import squared_radius
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,13 @@ def mistake_bound(X: Any, y: Any, separator: Any = None) -> MistakeBound:
             f"The separator gives row {worst} (counted from 0) a signed score of "
             f"{signed_scores[worst] + 0:.6g}. The bound needs every one above 0."
         )
-    theta, squared = np.append(plane.w, plane.b) / signed_scores[worst], squared_radius(X)
-    inverse_square = float(theta @ theta)
-    return MistakeBound(math.sqrt(squared), inverse_square**-0.5, squared * inverse_square)
+    theta = np.append(plane.w, plane.b) / signed_scores[worst]  # Now γ = 1 / ‖θ‖.
+    radius_squared, length_squared = squared_radius(X), float(theta @ theta)
+    return MistakeBound(
+        radius=math.sqrt(radius_squared),
+        margin=length_squared**-0.5,
+        bound=radius_squared * length_squared,
+    )
 
 
 def _signs(X: Features, y: np.ndarray) -> Floats:

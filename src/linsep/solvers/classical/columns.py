@@ -1,4 +1,7 @@
-"""A matrix's centred columns as one array, for the steps that its products cannot do."""
+"""A matrix's centred values and their squares, and the way back to the user's units.
+
+Whatever leaves the range of doubles on the way is refused here, with one message.
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -6,6 +9,7 @@ import scipy.sparse as sp
 from linsep.matrix.base import Matrix
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Features, Floats
+from linsep.runtime.workers import SERIAL, Workers, row_chunks
 
 # Doubles can sum the squares of values between this and its inverse, with no digit lost.
 SMALLEST = 1e-140
@@ -19,10 +23,20 @@ def centred_values(matrix: Matrix) -> Features:
     return matrix.to_array(np.arange(matrix.n_rows))[:, :-1]
 
 
+def dense(values: Features) -> Floats:
+    return values.toarray() if sp.issparse(values) else values
+
+
 def row_squares(values: Features) -> Floats:
     if sp.issparse(values):
         return _finite(values.multiply(values).sum(axis=1))
     return _finite(np.einsum("ij,ij->i", values, values, dtype=np.float64))
+
+
+def squared_radius(X: Features, workers: Workers = SERIAL) -> float:
+    """R² = max ‖x‖² + 1."""
+    chunks = row_chunks(X.shape[0], X.size)
+    return float(max(workers.map(lambda chunk: row_squares(X[chunk]).max(), chunks))) + 1
 
 
 def column_squares(matrix: Matrix, weights: Floats) -> Floats:

@@ -64,8 +64,10 @@ class ConjugateGradients:
             return scatter.deviation_sum(u)
 
         shape = (b.size, scatter.matrix.n_rows)
-        operator = LinearOperator(shape, combine, scatter.deviations, dtype=np.float64)
-        u, _, steps, *_ = lsqr(operator, b, 0, TOLERANCE, TOLERANCE, np.inf, MOST_STEPS)
+        operator = LinearOperator(shape, combine, rmatvec=scatter.deviations, dtype=np.float64)
+        u, _, steps, *_ = lsqr(
+            operator, b, atol=TOLERANCE, btol=TOLERANCE, conlim=np.inf, iter_lim=MOST_STEPS
+        )
         return combine(u), steps < MOST_STEPS
 
     def _count_step(self) -> None:

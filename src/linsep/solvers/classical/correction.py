@@ -1,6 +1,9 @@
 """Error correction: sweep the rows, and add each one whose signed score is too low to θ.
 
-Too low is <= 0 for the perceptron and < 1 for hinge SGD. Nothing else differs but the start.
+    z = (x, 1),   θ = (w, b),   θ += η y z  wherever y θ·z is too low
+
+Too low is <= 0 for the perceptron and < 1 for hinge SGD. Nothing else differs but the start. The
+batch form adds the sum over a whole sweep at once. Both end at a sweep with no such row.
 """
 
 from dataclasses import dataclass, field
@@ -8,10 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from linsep.matrix.base import Matrix
-from linsep.runtime.arrays import Features, Floats, Ints
+from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.budget import Budget
-from linsep.runtime.workers import SERIAL, Workers, row_chunks
-from linsep.solvers.classical.columns import row_squares
 from linsep.solvers.classical.losses import Loss, total_losses
 from linsep.solvers.classical.row_steps import stored_rows
 from linsep.solvers.classical.schedule import LearningRate, Schedule
@@ -82,11 +83,8 @@ def correct(
         budget.report(f"{wrong:,} rows to correct in the last sweep")
         if method.loss is not None:
             unmeasured.append(walk.theta.copy())
-            if (
-                walk.converged
-                or budget.exhausted
-                or len(unmeasured) * len(walk.theta) >= MEASURED_TOGETHER
-            ):
+            is_last = walk.converged or budget.exhausted
+            if is_last or len(unmeasured) * len(walk.theta) >= MEASURED_TOGETHER:
                 _measure(problem, method.loss, np.array(unmeasured), walk, method.keep == "best")
                 unmeasured.clear()
     return walk
@@ -125,9 +123,8 @@ class _Sweeper:
         walk, order = self.walk, self.order
         walk.sweeps += 1
         if self.method.shuffle_seed is not None:
-            order = np.random.default_rng([self.method.shuffle_seed, walk.sweeps]).permutation(
-                order
-            )
+            rng = np.random.default_rng([self.method.shuffle_seed, walk.sweeps])
+            order = rng.permutation(order)
         if self.trace is not None:
             self.trace.start_sweep(walk.sweeps, order)
         if self.method.batch:
@@ -151,6 +148,7 @@ class _Sweeper:
         return wrong
 
     def _visit(self, order: Ints, schedule: Schedule, moved: Floats, lagged: Floats) -> int:
+        """Add the updates to `moved`, and count them. A trace needs the rows one at a time."""
         problem, walk, trace = self.problem, self.walk, self.trace
         pieces = stretches(order, problem.matrix, len(walk.theta), self.budget)
         if trace is not None:
@@ -177,9 +175,3 @@ class _Sweeper:
             if trace is not None:
                 trace.note(position, signed_score, count > 0, walk.theta)
         return wrong
-
-
-def squared_radius(X: Features, workers: Workers = SERIAL) -> float:
-    """R² = max ‖x‖² + 1."""
-    chunks = row_chunks(X.shape[0], X.size)
-    return float(max(workers.map(lambda chunk: row_squares(X[chunk]).max(), chunks))) + 1

@@ -1,5 +1,7 @@
 """Least squares by batch gradient steps, or by single-row (LMS) steps.
 
+    g = Σ weight (θ·z - goal) z + ridge (w, 0),   θ -= η g
+
 A rate that the user gives applies to the rows as they are, from θ = 0. "auto" takes the same steps
 on standardised columns, where one rate can suit them all.
 """
@@ -78,6 +80,8 @@ def _gradient_step(rate: LearningRate) -> Step:
 
 
 def _line_search(objective: SquaredError) -> Step:
+    """Along the standardised gradient p, the lowest point is at η = g·p / pᵀH p."""
+
     def step(theta: Floats, gradient: Floats) -> Floats:
         way = objective.from_standardised(objective.standardised(gradient), objective.mean)
         curvature = objective.weights @ objective.matrix.times(way) ** 2

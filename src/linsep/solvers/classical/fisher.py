@@ -31,7 +31,7 @@ def two_class_discriminant(
     narrow, lift = narrowed(matrix)
     scatter = Scatter(narrow, weights, positive)
     gap, n = np.diff(scatter.means, axis=0), scatter.totals.sum()
-    scale = np.sqrt(scatter.totals[0] / n * scatter.totals[1])
+    scale = np.sqrt(scatter.totals[0] / n * scatter.totals[1])  # S_B = scale² gapᵀ gap.
     solved = solve_normal_equations(scatter, scale * gap, ridge, budget)
     direction = solved.w / scale
     lifted = lift(direction)

@@ -1,6 +1,11 @@
 """Least squares in closed form.
 
 Y stacks the rows y (x, 1), so ‖Yθ - t‖² is the squared error of the scores against the goals y t.
+With m the mean row and S the scatter about it, the minimum is at
+
+    (S + ridge I) w = c,   c = Σ weight × goal × (x - m),   b = mean goal - w·m
+
+and its squared error is Σ weight (goal - mean goal)² - w·(c + ridge w).
 """
 
 from typing import NamedTuple
@@ -43,9 +48,9 @@ def solve_directly(
         sums = narrow.transpose_times(weights * (goal - goal.min()))
         return sums[:-1] - sums[-1] * mean
 
-    b, scale = np.array([covariance(goal) for goal in goals]), np.sqrt(variations)[:, None]
-    solved = solve_normal_equations(scatter, b / scale, ridge, budget)
+    c, scale = np.array([covariance(goal) for goal in goals]), np.sqrt(variations)[:, None]
+    solved = solve_normal_equations(scatter, c / scale, ridge, budget)
     w = solved.w * scale
-    residuals = np.maximum(variations - (w * (b + ridge * w)).sum(axis=1), 0)
+    residuals = np.maximum(variations - (w * (c + ridge * w)).sum(axis=1), 0)
     planes = in_user_units(matrix, lift(w), mean_goals - w @ mean)
     return Regression(planes, residuals, 1, solved.converged)

@@ -14,6 +14,9 @@ from linsep.solvers.classical.schedule import LearningRate, Schedule
 from linsep.solvers.classical.squared_error import SquaredError, Step
 from linsep.solvers.classical.sweeps import least_mean_squares, runner, stretches
 
+# A column is centred if its mean is this many spreads from 0. One nearer than that may be mostly
+# zeros, which centring would fill in.
+OFF_CENTRE = 0.5
 # The rate is halved once a sweep moves θ by less than this share of the mean move at that rate.
 SETTLED = 0.1
 
@@ -45,8 +48,7 @@ class SettlingSweeps:
     def __init__(self, objective: SquaredError, small: bool, budget: Budget) -> None:
         self.objective, self.small, self.budget = objective, small, budget
         centre, mean, spread = objective.matrix.centre, objective.mean, objective.spread
-        # A column whose mean is near 0 may be mostly zeros, which centring would fill in.
-        self.origin = np.where(np.abs(centre + mean) > spread / 2, mean, -centre)
+        self.origin = np.where(np.abs(centre + mean) > OFF_CENTRE * spread, mean, -centre)
         self.matrix, self.lengths = _standardised(objective.matrix, self.origin, spread)
         # Rows sorted by class would pull θ to one side and then to the other.
         self.order = np.random.default_rng(0).permutation(self.matrix.n_rows)

@@ -6,7 +6,13 @@ import scipy.sparse as sp
 from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import Features, Floats
 from linsep.runtime.budget import Budget
-from linsep.solvers.classical.columns import centred_values, check_range, in_user_units, row_squares
+from linsep.solvers.classical.columns import (
+    centred_values,
+    check_range,
+    dense,
+    in_user_units,
+    row_squares,
+)
 
 # Lloyd's steps usually end long before this. If they do not, the prototypes are still usable.
 MOST_STEPS = 300
@@ -48,7 +54,7 @@ def k_means(
             break
         owners, totals = nearest, np.bincount(nearest, weights, count)[:, None]
         sums = sp.csr_array((weights, (owners, rows)), shape=(count, rows.size)) @ values
-        np.divide(sums.toarray() if sp.issparse(sums) else sums, totals, means, where=totals > 0)
+        np.divide(dense(sums), totals, out=means, where=totals > 0)
         budget.report(f"{moved:,} rows changed prototype")
     return means
 
@@ -64,9 +70,8 @@ def _spread_out(
         if budget.out_of_time:
             break
         row = values[[rng.choice(weights.size, p=odds / odds.sum())]]
-        mean[:] = row.toarray()[0] if sp.issparse(row) else row[0]
-        distances = np.minimum(
-            distances, np.maximum(squares - 2 * (values @ mean) + mean @ mean, 0)
-        )
+        mean[:] = dense(row)[0]
+        to_mean = np.maximum(squares - 2 * (values @ mean) + mean @ mean, 0)
+        distances = np.minimum(distances, to_mean)
         odds = weights * distances if distances.any() else weights
     return means

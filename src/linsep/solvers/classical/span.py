@@ -13,7 +13,7 @@ from linsep.matrix.base import Matrix
 from linsep.matrix.dense import DenseMatrix
 from linsep.runtime.arrays import Features, Floats
 from linsep.runtime.workers import Workers
-from linsep.solvers.classical.columns import centred_values, check_range, column_squares
+from linsep.solvers.classical.columns import centred_values, check_range, column_squares, dense
 from linsep.solvers.classical.normal_equations import can_factor
 from linsep.solvers.classical.whitening import split_directions
 
@@ -57,7 +57,7 @@ def narrowed(matrix: Matrix) -> tuple[Matrix, Lift]:
 def _rotated(values: Features, workers: Workers) -> tuple[Floats, Lift]:
     """With K = V Vᵀ and Wᵀ K W = I, the columns of Vᵀ W are an orthonormal basis of V's rows."""
     if values.shape[1] <= values.shape[0]:
-        return _dense(values), lambda w: w
+        return dense(values), lambda w: w
     products = _product(values, values.T.tocsr() if sp.issparse(values) else values.T, workers)
     lengths = products.diagonal()
     whitener = split_directions(products, np.where(lengths > 0, SPANNED_SHARE * lengths, 1)).spread
@@ -69,8 +69,4 @@ def _rotated(values: Features, workers: Workers) -> tuple[Floats, Lift]:
 def _product(left: Features, right: Features, workers: Workers) -> Floats:
     """In blocks of rows, so that all threads help and Ctrl-C need not wait for the whole."""
     blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, left.shape[0], BLOCK_ROWS)]
-    return np.vstack(workers.map(lambda rows: _dense(left[rows] @ right), blocks))
-
-
-def _dense(values: Features) -> Floats:
-    return values.toarray() if sp.issparse(values) else values
+    return np.vstack(workers.map(lambda rows: dense(left[rows] @ right), blocks))

@@ -32,9 +32,10 @@ class SquaredError:
         return float(self.weights @ misses**2), gradient
 
     def standardised(self, gradient: Floats) -> Floats:
+        """The gradient in the θ that scores (x - mean) / spread."""
         return np.append((gradient[:-1] - self.mean * gradient[-1]) / self.spread, gradient[-1])
 
     def from_standardised(self, theta: Floats, origin: Floats) -> Floats:
-        """The θ that scores z as the given one scores (z - origin) / spread."""
+        """The θ that scores x as the given one scores (x - origin) / spread."""
         w = theta[:-1] / self.spread
         return np.append(w, theta[-1] - w @ origin)

@@ -8,10 +8,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
+
 from linsep.matrix.base import Matrix
-from linsep.runtime.arrays import Floats, Ints
+from linsep.matrix.dense import DenseMatrix
+from linsep.matrix.storage import Intercept, as_matrix
+from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.budget import Budget
 from linsep.runtime.kernels import kernel
+from linsep.runtime.workers import Workers
 from linsep.solvers.classical.row_steps import Rows, add, rough_score, score
 
 # Python makes this many visits in about the time that it takes to compile a loop,
@@ -25,6 +31,16 @@ STRETCH_WORK = 1 << 26
 _interpreted_visits = 0
 
 
+def matrix_by_rows(X: Features, intercept: Intercept, workers: Workers) -> Matrix:
+    """A matrix with each row in one piece of memory, as a sweep reads it."""
+    return as_matrix(X if sp.issparse(X) else np.ascontiguousarray(X), intercept, workers)
+
+
+def is_small(matrix: Matrix) -> bool:
+    """Whether a fit on this whole matrix must not wait for the compiler."""
+    return isinstance(matrix, DenseMatrix)
+
+
 def runner(loop: Any, small: bool, n_visits: int) -> Callable[..., Any]:
     """Python runs the loops of small fits, until it has spent what the compiled one would cost."""
     global _interpreted_visits
@@ -36,6 +52,7 @@ def runner(loop: Any, small: bool, n_visits: int) -> Callable[..., Any]:
 
 @cache
 def _price(loop: Any) -> int:
+    """The wait for the compiled loop, in visits. Numba marks a cached one with an .nbi file."""
     folder = loop.stats.cache_path if hasattr(loop, "stats") else None
     cached = folder and any(Path(folder).glob(f"*.{loop.__name__}-*.nbi"))
     return VISITS_TO_LOAD if cached else VISITS_TO_COMPILE
@@ -52,8 +69,9 @@ def stretches(order: Ints, matrix: Matrix, n_planes: int, budget: Budget) -> Ite
 
 
 # Where y θ·z <= threshold, add η y z to `moved`. That is θ itself, or the sum of a batch.
-# `lagged` gathers each update times the number of visits before it, for the average of θ.
-# Returns the number of updates and, if `exact`, the last signed score.
+# `lagged` gathers each update times the number of visits before it, for the average of θ; `clock`
+# visits came before these. A rough score decides wherever it is clear of the threshold.
+# Returns the number of updates and the last signed score, which may be rough unless `exact`.
 @kernel
 def correct_two_class(
     rows: Rows,
@@ -86,7 +104,8 @@ def correct_two_class(
 
 
 # The same with a θ for each class. The signed score is the row's own class's lead over its best
-# rival, and an update adds η z to the first and takes it from the second.
+# rival, and an update adds η z to the first and takes it from the second. Its scores are
+# always exact.
 @kernel
 def correct_joint(
     rows: Rows,
