@@ -1,7 +1,7 @@
 """Is the margin wider than shuffled labels would give?"""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from linsep.certificates.losses import HINGE
 from linsep.certificates.penalty import Penalty
 from linsep.certificates.separation.question import Question
 from linsep.estimators.parameters import COUNT, SHARED_RULES
+from linsep.matrix.base import Matrix
 from linsep.matrix.storage import as_matrix
 from linsep.proofs.separability import checked_data, require_two_classes
 from linsep.runtime.budget import Budget
@@ -35,6 +36,14 @@ class MarginTest:
     shuffled_margins: tuple[float, ...] = field(repr=False)
 
 
+class _Margin(NamedTuple):
+    """Proved bounds on the widest margin of one labelling."""
+
+    separable: bool
+    lower: float
+    upper: float
+
+
 def margin_test(
     X: Any, y: Any, permutations: int = 200, random_state: Any = 0, time_limit: float | None = None
 ) -> MarginTest:
@@ -50,29 +59,29 @@ def margin_test(
     with checked_data(X, y, time_limit) as (training, budget):
         require_two_classes(training, "Test one class against the rest, or a pair.")
         question = Question(training.X, training.labels, (0, 1))
-        caps = np.full(training.labels.size, np.inf)
-        objective = BinaryObjective(as_matrix(training.X), caps, caps, HINGE, Penalty(0.0, True))
-        true = _margin(question, objective, budget)
+        matrix = as_matrix(training.X)
+        true = _margin(question, matrix, budget)
         shuffles = [
-            _margin(replace(question, labels=rng.permutation(question.labels)), objective, budget)
+            _margin(replace(question, labels=rng.permutation(question.labels)), matrix, budget)
             for _ in range(permutations)
         ]
-    separable, lower, upper = np.array(shuffles).T
-    as_wide = np.count_nonzero(upper >= true[1])
-    p_value = (1 + as_wide) / (1 + permutations)
-    return MarginTest(true[1], float(separable.mean()), float(p_value), tuple(lower.tolist()))
+    as_wide = sum(shuffle.upper >= true.lower for shuffle in shuffles)
+    return MarginTest(
+        margin=true.lower,
+        separable_share=sum(shuffle.separable for shuffle in shuffles) / len(shuffles),
+        p_value=(1 + as_wide) / (1 + len(shuffles)),
+        shuffled_margins=tuple(shuffle.lower for shuffle in shuffles),
+    )
 
 
-def _margin(
-    question: Question, objective: BinaryObjective, budget: Budget
-) -> tuple[bool, float, float]:
-    """Whether the rows are separable, and proved bounds on their widest margin."""
+def _margin(question: Question, matrix: Matrix, budget: Budget) -> _Margin:
     proof, lower, upper = decide(question, budget), 0.0, 0.0
     if proof.separable:
-        objective = replace(objective, signs=2.0 * question.labels - 1)
+        signs, caps = 2.0 * question.labels - 1, np.full(matrix.n_rows, np.inf)
+        objective = BinaryObjective(matrix, signs, caps, HINGE, Penalty(0.0, free_intercept=True))
         found = solve_hard_margin(objective, Request(TOLERANCE, budget), proof)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore"):  # The objective is 1 / (2 margin²).
             lower, upper = (1 / np.sqrt([2 * found.objective, 2 * found.lower_bound])).tolist()
     if budget.out_of_time:
         raise TimeoutError("The margin test ran out of time. Raise time_limit, or shuffle less.")
-    return bool(proof), lower, upper
+    return _Margin(bool(proof), lower, upper)
