@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import linear_model
 from sklearn.base import clone
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.datasets import table
@@ -140,6 +140,12 @@ def test_interpreted_compiled_and_sparse_sweeps_give_the_same_bits(model, monkey
     monkeypatch.setattr(storage, "SMALL", 0)
     for stored in (X, np.asfortranarray(X), sp.csr_array(X)):
         np.testing.assert_array_equal(planes(clone(model).fit(stored, y)), interpreted)
+
+
+def test_the_radius_has_the_same_bits_in_either_memory_order():
+    X, y = load_wine(return_X_y=True)
+    by_row, by_column = (Perceptron(max_iter=1).fit(np.asarray(X, order=o), y) for o in "CF")
+    assert by_row.radius_ == by_column.radius_ == pytest.approx(math.hypot(*X[18], 1))
 
 
 def test_best_keeps_the_sweep_with_fewest_errors():

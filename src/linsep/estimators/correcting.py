@@ -13,12 +13,13 @@ from linsep.inputs.features import check_features_for
 from linsep.inputs.schemes import splits
 from linsep.inputs.training_set import TrainingSet, training_set
 from linsep.inputs.two_class import TwoClassRows
+from linsep.matrix.storage import as_matrix
 from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.budget import Budget
 from linsep.runtime.workers import Workers, start_workers
 from linsep.solvers.classical.correction import Method, Problem, Walk, correct
 from linsep.solvers.classical.schedule import LearningRate
-from linsep.solvers.classical.sweeps import is_small, matrix_by_rows
+from linsep.solvers.classical.sweeps import by_rows, is_small
 from linsep.solvers.classical.trace import Trace
 
 LEARNING_RATE = POSITIVE | Rule(callable, "a function of the step count")
@@ -104,7 +105,8 @@ class CorrectingClassifier(LinearClassifier):
             raise ValueError("keep or multi_class has changed since the model was started. Refit.")
 
     def _sweep(self, training: TrainingSet, workers: Workers, sweeps: int, resume: bool) -> None:
-        matrix = matrix_by_rows(training.X, "penalized", workers)
+        X = by_rows(training.X)
+        matrix = as_matrix(X, "penalized", workers)
         small = is_small(matrix)
         budget = Budget.starting_now(sweeps, None, workers.cancelled, self.verbose)
         method, k = self._method(), training.classes.size
@@ -128,7 +130,7 @@ class CorrectingClassifier(LinearClassifier):
             traces = [solve(joint, 0, None, budget)]
         else:
             traces = solve_splits(training, matrix, self.multi_class, budget, solve_split)
-        self._keep_own_results(walks, training.X, workers, resume)
+        self._keep_own_results(walks, X, workers, resume)
         self._keep_walks(training.classes, walks)
         self._keep_traces(traces, resume)
 

@@ -21,7 +21,7 @@ from linsep.runtime.budget import Budget
 from linsep.runtime.workers import Workers, start_workers
 from linsep.solvers.classical.descent import Rate, descend
 from linsep.solvers.classical.least_squares import Regression, fisher_targets, solve_directly
-from linsep.solvers.classical.sweeps import is_small, matrix_by_rows
+from linsep.solvers.classical.sweeps import by_rows, is_small
 
 
 class LeastSquaresClassifier(LinearClassifier):
@@ -161,7 +161,7 @@ class LeastSquaresClassifier(LinearClassifier):
     ) -> list[Regression]:
         # The textbook steps of a given rate are on the rows as they are, which "free" would centre.
         intercept: Intercept = "free" if self.learning_rate == "auto" else "penalized"
-        matrix = matrix_by_rows(training.X, intercept, workers)
+        matrix = as_matrix(by_rows(training.X), intercept, workers)
         small = is_small(matrix)
         budget = Budget.starting_now(self.max_iter, None, workers.cancelled, self.verbose)
 

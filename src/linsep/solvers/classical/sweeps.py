@@ -13,11 +13,9 @@ import scipy.sparse as sp
 
 from linsep.matrix.base import Matrix
 from linsep.matrix.dense import DenseMatrix
-from linsep.matrix.storage import Intercept, as_matrix
 from linsep.runtime.arrays import Features, Floats, Ints
 from linsep.runtime.budget import Budget
 from linsep.runtime.kernels import kernel
-from linsep.runtime.workers import Workers
 from linsep.solvers.classical.row_steps import Rows, add, rough_score, score
 
 # Python makes this many visits in about the time that it takes to compile a loop,
@@ -31,9 +29,9 @@ STRETCH_WORK = 1 << 26
 _interpreted_visits = 0
 
 
-def matrix_by_rows(X: Features, intercept: Intercept, workers: Workers) -> Matrix:
-    """A matrix with each row in one piece of memory, as a sweep reads it."""
-    return as_matrix(X if sp.issparse(X) else np.ascontiguousarray(X), intercept, workers)
+def by_rows(X: Features) -> Features:
+    """X with each row in one piece of memory, as a sweep reads it."""
+    return X if sp.issparse(X) else np.ascontiguousarray(X)
 
 
 def is_small(matrix: Matrix) -> bool:
