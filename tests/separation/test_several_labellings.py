@@ -67,6 +67,14 @@ def test_the_seed_fixes_the_shuffles():
     assert margin_test(X, y, 4) == margin_test(X, y, 4) != margin_test(X, y, 4, random_state=1)
 
 
+def test_a_random_state_draws_the_shuffles():
+    y, rng = np.array([0, 0, 1, 1]), np.random.RandomState(0)
+    shuffles = [rng.permutation(y) for _ in range(8)]
+    test = margin_test([[0], [1], [4], [5]], y, 8, np.random.RandomState(0))
+    assert test.shuffled_margins == pytest.approx([1.5 * (s[0] == s[1]) for s in shuffles])
+    assert 0 < test.separable_share < 1
+
+
 def test_margin_test_refusals():
     with pytest.raises(ValueError, match="two classes"):
         margin_test(*LINE)

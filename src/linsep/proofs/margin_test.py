@@ -55,7 +55,9 @@ def margin_test(
     """
     COUNT.check("permutations", permutations)
     SHARED_RULES["random_state"].check("random_state", random_state)
-    rng = np.random.default_rng(random_state)
+    # Before NumPy 2.2, default_rng refuses a RandomState.
+    is_legacy = isinstance(random_state, np.random.RandomState)
+    rng = random_state if is_legacy else np.random.default_rng(random_state)
     with checked_data(X, y, time_limit) as (training, budget):
         require_two_classes(training, "Test one class against the rest, or a pair.")
         question = Question(training.X, training.labels, (0, 1))
