@@ -57,7 +57,10 @@ def expected_failures(model):
     [Perceptron(), HingeSGD(), *CLOSED_FORMS, *VARIANTS],
     expected_failed_checks=expected_failures,
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, request):
+    if "check_estimator_sparse" in request.node.name and hasattr(estimator, "partial_fit"):
+        # These fit inseparable rows in every sparse format, and look only at shapes.
+        estimator = clone(estimator).set_params(max_iter=20)
     check(estimator)
 
 
@@ -204,8 +207,18 @@ def test_ctrl_c_ends_a_fit_that_would_never_end(model):
 
 
 def test_small_dense_fits_compile_nothing(tmp_path):
+    """Separability and the hard margin are here too, since a new process takes seconds."""
     script = """if True:
-        from sklearn.datasets import load_iris
+        import numba.core.dispatcher, sys
+        def refuse(*_): sys.exit("a kernel was called")
+        numba.core.dispatcher.Dispatcher.compile = refuse
+
+        from sklearn.datasets import load_breast_cancer, load_iris
+        from linsep import HardMarginSVM, separability, verify
+        X, y = load_breast_cancer(return_X_y=True)
+        assert verify(separability(X, y, weak=True), X, y).ok
+        assert verify(HardMarginSVM().fit(X, y), X, y).ok
+
         from linsep import Perceptron, HingeSGD, NearestMean
         from linsep import FisherDiscriminant, LeastSquaresClassifier
         for model in [

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import scipy.sparse as sp
+from flint import fmpq
 
 
 def signed_rows(X, y, bias=1):
@@ -26,13 +27,14 @@ def joint_rows(X, labels, k):
 def liftable_rows(Z):
     """Maximise Σ t over Z θ >= t and 0 <= t <= 1, by Bland's rule. Each best t is 0 or 1."""
     n = len(Z)
+    Z = [[fmpq(v.numerator, v.denominator) for v in z] for z in Z]  # Fractions, but much quicker.
     unit = np.identity(n, dtype=int).tolist()
     lines = [[-v for v in z] + z + unit[i] for i, z in enumerate(Z)]
     lines += [[0] * 2 * len(Z[0]) + unit[i] for i in range(n)]
     first_t, first_slack = 2 * len(Z[0]), len(lines[0])
     slack = np.identity(2 * n, dtype=int).tolist()
-    table = [[*map(Fraction, [*line, *slack[i], int(i >= n)])] for i, line in enumerate(lines)]
-    table.append([Fraction(-(first_t <= j < first_slack)) for j in range(len(table[0]))])
+    table = [[*map(fmpq, [*line, *slack[i], int(i >= n)])] for i, line in enumerate(lines)]
+    table.append([fmpq(-(first_t <= j < first_slack)) for j in range(len(table[0]))])
     basis = list(range(first_slack, first_slack + 2 * n))
     while (j := next((j for j, cost in enumerate(table[-1][:-1]) if cost < 0), None)) is not None:
         _, _, i = min((t[-1] / t[j], basis[i], i) for i, t in enumerate(table[:-1]) if t[j] > 0)

@@ -3,8 +3,6 @@
 import json
 import math
 import pickle
-import subprocess
-import sys
 from fractions import Fraction
 
 import numpy as np
@@ -292,19 +290,6 @@ def test_independent_columns_are_exact(storage):
     X = np.column_stack([a, b, a + b, flag, 1 - flag, 0 * a, a / 10, a + rare])
     assert independent_columns(storage(X), True).tolist() == [0, 1, 3, 6, 7, 8]
     assert independent_columns(storage(X), False).tolist() == [0, 1, 3, 4, 6, 7]
-
-
-def test_small_dense_input_runs_no_kernel():
-    program = """
-import numba.core.dispatcher, sys
-def refuse(*_): sys.exit("a kernel was called")
-numba.core.dispatcher.Dispatcher.compile = refuse
-from sklearn.datasets import load_breast_cancer
-from linsep import HardMarginSVM, separability, verify
-X, y = load_breast_cancer(return_X_y=True)
-assert verify(separability(X, y, weak=True), X, y).ok and verify(HardMarginSVM().fit(X, y), X, y).ok
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize("hidden", [False, True])
