@@ -8,11 +8,11 @@ for its own rounding, so the bounds hold for the exact values that X stores.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from linsep.certificates.rounding import allowance, exact_dot, total, total_at_m
 from linsep.inputs.two_class import TwoClassRows
 from linsep.matrix.base import Matrix
 from linsep.runtime.arrays import EPSILON, Floats, Ints
+
+Part = TypeVar("Part")
 
 
 class DualSums(NamedTuple):
@@ -59,7 +61,7 @@ class BinaryObjective:
         return (self.signs > 0).view(np.int8)
 
     def take(self, rows: Ints, caps: Floats) -> "BinaryObjective":
-        return replace(self, matrix=self.matrix.take(rows), signs=self.signs[rows], caps=caps)
+        return replace(self, matrix=self.matrix.subset(rows), signs=self.signs[rows], caps=caps)
 
     def pull(self, alpha: Floats) -> Floats:
         """u = α y, so that v = Zᵀu."""
@@ -74,7 +76,8 @@ class BinaryObjective:
 
     def upper_bound(self, plane: Floats) -> float:
         """At least P(w, b). For the hard margin, that of the plane scaled to just separate."""
-        return upper_from([self.primal_part(plane)], plane, self.penalty, math.isinf(self.caps[0]))
+        parts = self._by_parts(lambda part, _: part.primal_part(plane))
+        return upper_from(parts, plane, self.penalty, math.isinf(self.caps[0]))
 
     def primal_part(self, plane: Floats) -> float:
         """At least these rows' loss. For the hard margin, at most their least y f."""
@@ -90,7 +93,8 @@ class BinaryObjective:
 
     def lower_bound(self, alpha: Floats) -> float:
         """At most min P, for any α that `admits` accepts."""
-        return lower_from([self.dual_sums(alpha)], self.penalty)
+        parts = self._by_parts(lambda part, rows: part.dual_sums(alpha[rows]))
+        return lower_from(parts, self.penalty)
 
     def dual_sums(self, alpha: Floats) -> DualSums:
         (v, v_error), magnitude = self.matrix.enclose_transpose_times(self.pull(alpha))
@@ -98,6 +102,15 @@ class BinaryObjective:
         gain_size = total(np.abs(gains)) + 2 * total(alpha)  # Covers the parts of each formula.
         gain = total(gains) - allowance(gain_size, alpha.size)
         return DualSums(v, v_error, magnitude, gain, gain_size)
+
+    def _by_parts(self, measure: Callable[["BinaryObjective", slice], Part]) -> list[Part]:
+        def one(run: tuple[slice, Matrix]) -> Part:
+            rows, matrix = run
+            part = replace(self, matrix=matrix, signs=self.signs[rows], caps=self.caps[rows])
+            with np.errstate(all="ignore"):  # An overflow leaves a bound that claims nothing.
+                return measure(part, rows)
+
+        return self.matrix.workers.map(one, self.matrix.parts())
 
 
 def upper_from(parts: Sequence[float], plane: Floats, penalty: Penalty, hard: bool) -> float:

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from linsep.blocks.lazy import lazy_on_dask
 from linsep.certificates.errors import SeparationError
-from linsep.certificates.separation.result import _some
+from linsep.certificates.separation.result import first_few
 from linsep.certificates.unpenalised import UnpenalisedObjective
 from linsep.estimators.parameters import Rule, number
 from linsep.estimators.penalised import PenalisedClassifier
@@ -132,6 +132,6 @@ class LogisticRegression(PenalisedClassifier):
         if proof.verdict in ("separable", "weakly_separable"):
             raise SeparationError(
                 f"With C=inf there is no finite optimum, because the classes are separated in "
-                f"columns {_some(proof.columns)}. Use a finite C, or leave those columns out.",
+                f"columns {first_few(proof.columns)}. Use a finite C, or leave those columns out.",
                 renumbered(proof, training.kept),
             )

@@ -17,7 +17,6 @@ from linsep.estimators.parameters import COUNT, NONE, POSITIVE
 from linsep.estimators.path import Path, has_earlier_steps, last_step
 from linsep.estimators.soft_margin import SoftMarginSVM
 from linsep.inputs.training_set import check_labels, check_weights
-from linsep.matrix.storage import SMALL
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.workers import SERIAL, Workers, start_workers
 
@@ -72,7 +71,7 @@ class PathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             weights = None if sample_weight is None else check_weights(sample_weight, y.size)
             folds = list(self._splitter(y, groups).split(X, y, groups))
             # A small fit holds the GIL throughout, so threads would only get in each other's way.
-            pool = workers if whole.matrix.n_stored > SMALL else SERIAL
+            pool = SERIAL if whole.matrix.is_small else workers
             scores, gaps = np.stack(
                 pool.map(lambda fold: self._score_fold(X, y, weights, fold, Cs, workers), folds),
                 axis=1,

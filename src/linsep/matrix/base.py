@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
+from linsep.matrix.rows import Rows
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.workers import Workers, row_chunks
 
@@ -15,6 +16,8 @@ from linsep.runtime.workers import Workers, row_chunks
 UNDERFLOW = float(np.finfo(np.float64).tiny)
 # Entries in a dense block of rows on its way to BLAS: 2 MB, to stay in cache.
 BLOCK = 1 << 18
+# Dense input with no more entries than this (1 MB) is copied, and needs no compiled kernel.
+SMALL = 1 << 17
 
 
 class Enclosure(NamedTuple):
@@ -42,6 +45,21 @@ class Matrix(ABC):
     def n_stored(self) -> int:
         """How many numbers a pass over the rows reads."""
 
+    @property
+    def is_small(self) -> bool:
+        """Whether Python's own overhead outweighs the arithmetic of a pass."""
+        return self.n_stored <= SMALL
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """The rows without the constant, for a kernel to read."""
+
+    @cached_property
+    def squared_row_norms(self) -> Floats:
+        """‖x_i - centre‖², without the constant."""
+        return self.squares_times(np.append(np.ones(self.width - 1), 0))
+
     def times(self, theta: Floats) -> Floats:
         """Z θ. Given a line of θ for each class, it returns a line of scores for each."""
         return self._times(theta) if theta.ndim == 1 else self._times_each(theta)
@@ -49,6 +67,16 @@ class Matrix(ABC):
     def transpose_times(self, u: Floats) -> Floats:
         """Zᵀu, for one line of u or several. With one, rows whose u is 0 cost next to nothing."""
         return self._transpose_times(u) if u.ndim == 1 else self._transpose_times_each(u)
+
+    def times_at(self, theta: Floats, rows: Ints) -> Floats:
+        """The scores of some rows."""
+        return self.take(rows).times(theta)
+
+    def transpose_times_at(self, factors: Floats, rows: Ints) -> Floats:
+        """Σ factors_k z_i, where i is the k-th of `rows`. No row comes twice."""
+        u = np.zeros(self.n_rows)
+        u[rows] = factors
+        return self.transpose_times(u)
 
     def gram_diagonal(self, weights: Floats) -> Floats:
         """Σ weights_i z_ij², for each column j and each line of weights."""
@@ -62,6 +90,14 @@ class Matrix(ABC):
     def compact(self) -> "Matrix":
         """The same rows, in the storage that is quickest over many passes."""
         return self
+
+    def subset(self, rows: Ints) -> "Matrix":
+        """Some rows, for products with one line. They stay in place if a copy is no quicker."""
+        return self.take(rows)
+
+    def parts(self) -> list[tuple[slice, "Matrix"]]:
+        """Runs of rows, so that work on their scores can stay in the cache. Nothing is copied."""
+        return [(slice(None), self)]
 
     @abstractmethod
     def gram(self, weights: Floats) -> Floats:

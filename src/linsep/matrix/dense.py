@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from linsep.matrix.base import BLOCK, Enclosure, Matrix
 from linsep.matrix.rounding import enclose_column_sums, enclose_sum
-from linsep.runtime.arrays import Floats, Ints
+from linsep.matrix.rows import DenseRows
+from linsep.runtime.arrays import Floats, Ints, read_only
 from linsep.runtime.workers import Workers, row_chunks
 
 # Gathering rows costs about three times as much as reading them in place.
@@ -27,6 +28,10 @@ class DenseMatrix(Matrix):
     @property
     def n_stored(self) -> int:
         return self.array.size
+
+    @property
+    def rows(self) -> DenseRows:
+        return DenseRows(read_only(self.array), np.zeros(self.width - 1))
 
     def _times(self, theta: Floats) -> Floats:
         if len(self._chunks) == 1:

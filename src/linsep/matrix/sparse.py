@@ -8,15 +8,13 @@ import scipy.sparse as sp
 from linsep.matrix.base import Enclosure, Matrix
 from linsep.matrix.dense import GRAM_CHUNKS, GRAM_SPEEDUP, add_up, blocked_gram
 from linsep.matrix.rounding import enclose_column_sums, enclose_sum
-from linsep.runtime.arrays import Floats, Ints, Sparse
+from linsep.matrix.rows import SparseRows, add_square
+from linsep.runtime.arrays import Floats, Ints, Sparse, read_only
 from linsep.runtime.kernels import fast_kernel, kernel
 from linsep.runtime.workers import MOST_CHUNKS, Workers, row_chunks
 
 # A sparse multiply-add costs about this many dense ones.
 ENTRY_COST = 4
-
-# Row starts, column indices and values. Unsigned indices spare Numba its test for negative ones.
-Arrays = tuple[Ints, Ints, Floats]
 
 
 class SparseMatrix(Matrix):
@@ -25,7 +23,7 @@ class SparseMatrix(Matrix):
     def __init__(self, centred: Sparse, centre: Floats, constant: float, workers: Workers) -> None:
         super().__init__(centred.shape[0], centre, constant, workers)
         self.centred = centred
-        self.arrays = _arrays(centred)
+        self._rows = _rows_of(centred)
         work = ENTRY_COST * centred.nnz
         self._chunks = row_chunks(self.n_rows, work)
         # Each chunk of Zᵀu fills a whole row of sums, which must not cost more than its entries.
@@ -36,13 +34,17 @@ class SparseMatrix(Matrix):
     def n_stored(self) -> int:
         return int(self.centred.nnz) + self.n_rows
 
+    @property
+    def rows(self) -> SparseRows:
+        return self._rows
+
     @cached_property
-    def by_column(self) -> Arrays:
+    def by_column(self) -> SparseRows:
         """The columns of Z in compressed form, the constant included."""
         X, n = self.centred.tocsc(), self.n_rows
         data = np.append(X.data, np.full(n, self.constant))
         indices = np.append(X.indices, np.arange(n, dtype=X.indices.dtype))
-        return _arrays(sp.csc_array((data, indices, np.append(X.indptr, data.size))))
+        return _rows_of(sp.csc_array((data, indices, np.append(X.indptr, data.size))))
 
     @cached_property
     def squared(self) -> "SparseMatrix":
@@ -53,29 +55,28 @@ class SparseMatrix(Matrix):
 
     @cached_property
     def squared_row_norms(self) -> Floats:
-        """‖x_i - centre‖², without the constant."""
         norms = np.empty(self.n_rows)
-        self.workers.map(lambda c: _norms(self.arrays, c.start, c.stop, norms), self._chunks)
+        self.workers.map(lambda c: _norms(self._rows, c.start, c.stop, norms), self._chunks)
         return norms
 
     def times_by_column(self, theta: Floats) -> Floats:
         """Z θ, reading only the columns whose weight is not 0."""
         scores = np.zeros(self.n_rows)
-        add_rows(self.by_column, 0, self.width, 0.0, np.ascontiguousarray(theta), scores)
+        _add_rows(self.by_column, 0, self.width, 0.0, np.ascontiguousarray(theta), scores)
         return scores
 
     def _times(self, theta: Floats) -> Floats:
         scores = np.empty(self.n_rows)
         theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]
         self.workers.map(
-            lambda c: write_scores(self.arrays, c.start, c.stop, theta, b, scores), self._chunks
+            lambda c: _write_scores(self._rows, c.start, c.stop, theta, b, scores), self._chunks
         )
         return scores
 
     def _transpose_times(self, u: Floats) -> Floats:
         def part(chunk: slice) -> Floats:
             total = np.zeros(self.width)
-            add_rows(self.arrays, chunk.start, chunk.stop, self.constant, u, total)
+            _add_rows(self._rows, chunk.start, chunk.stop, self.constant, u, total)
             return total
 
         return add_up(self.workers.map(part, self._wide_chunks))
@@ -100,7 +101,7 @@ class SparseMatrix(Matrix):
 
         def part(chunk: slice) -> Floats:
             half = np.zeros((self.width, self.width))
-            add_half_gram(self.arrays, chunk.start, chunk.stop, self.constant, weights, half)
+            _add_half_gram(self._rows, chunk.start, chunk.stop, self.constant, weights, half)
             return half
 
         work = np.count_nonzero(weights != 0) * row_work
@@ -116,7 +117,7 @@ class SparseMatrix(Matrix):
 
     def to_array(self, rows: Ints) -> Floats:
         array = np.zeros((rows.size, self.width))
-        _expand(self.arrays, rows, array)
+        _expand(self._rows, rows, array)
         array[:, -1] = self.constant
         return array
 
@@ -124,7 +125,7 @@ class SparseMatrix(Matrix):
         scores, magnitude = np.empty(self.n_rows), np.empty(self.n_rows)
         theta, b = np.ascontiguousarray(theta), self.constant * theta[-1]
         self.workers.map(
-            lambda c: _strict_times(self.arrays, c.start, c.stop, theta, b, scores, magnitude),
+            lambda c: _strict_times(self._rows, c.start, c.stop, theta, b, scores, magnitude),
             self._chunks,
         )
         return enclose_sum(scores, magnitude, np.diff(self.centred.indptr) + 2, self.width)
@@ -133,7 +134,7 @@ class SparseMatrix(Matrix):
         def part(chunk: slice) -> Floats:
             sums = np.zeros((self.width, 3))
             _compensated_transpose_times(
-                self.arrays, chunk.start, chunk.stop, self.constant, u, sums
+                self._rows, chunk.start, chunk.stop, self.constant, u, sums
             )
             return sums
 
@@ -143,23 +144,14 @@ class SparseMatrix(Matrix):
         return enclose_column_sums(total.copy(), magnitude, roundings, self.n_rows)
 
 
-def _arrays(compressed: Sparse) -> Arrays:
-    return (
-        _read_only(compressed.indptr.astype(np.uint64)),
-        _read_only(compressed.indices.astype(np.int32, copy=False).view(np.uint32)),
-        _read_only(compressed.data),
-    )
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Read-only and writable input then share their kernels."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+def _rows_of(compressed: Sparse) -> SparseRows:
+    indices = compressed.indices.astype(np.int32, copy=False).view(np.uint32)
+    arrays = compressed.indptr.astype(np.uint64), indices, compressed.data
+    return SparseRows(*(read_only(np.ascontiguousarray(array)) for array in arrays))
 
 
 @fast_kernel
-def _norms(arrays: Arrays, start: int, stop: int, norms: Floats) -> None:
+def _norms(arrays: SparseRows, start: int, stop: int, norms: Floats) -> None:
     indptr, _, data = arrays
     for i in range(start, stop):
         total = 0.0
@@ -170,8 +162,8 @@ def _norms(arrays: Arrays, start: int, stop: int, norms: Floats) -> None:
 
 # scores_i = x_i·w + b. Strict, because SIMD gathers are slower than the plain loop on short rows.
 @kernel
-def write_scores(
-    arrays: Arrays, start: int, stop: int, w: Floats, b: float, scores: Floats
+def _write_scores(
+    arrays: SparseRows, start: int, stop: int, w: Floats, b: float, scores: Floats
 ) -> None:
     indptr, indices, data = arrays
     for i in range(start, stop):
@@ -184,7 +176,13 @@ def write_scores(
 # The same, with magnitude_i = |x_i|·|w| + |b|
 @kernel
 def _strict_times(
-    arrays: Arrays, start: int, stop: int, w: Floats, b: float, scores: Floats, magnitude: Floats
+    arrays: SparseRows,
+    start: int,
+    stop: int,
+    w: Floats,
+    b: float,
+    scores: Floats,
+    magnitude: Floats,
 ) -> None:
     indptr, indices, data = arrays
     for i in range(start, stop):
@@ -198,8 +196,8 @@ def _strict_times(
 
 # total += sum of u_i z_i
 @kernel
-def add_rows(
-    arrays: Arrays, start: int, stop: int, constant: float, u: Floats, total: Floats
+def _add_rows(
+    arrays: SparseRows, start: int, stop: int, constant: float, u: Floats, total: Floats
 ) -> None:
     indptr, indices, data = arrays
     mass = 0.0
@@ -216,7 +214,7 @@ def add_rows(
 # A column's line of `sums` holds its total, what rounding lost of it, and the sum of |terms|.
 @kernel
 def _compensated_transpose_times(
-    arrays: Arrays, start: int, stop: int, constant: float, u: Floats, sums: Floats
+    arrays: SparseRows, start: int, stop: int, constant: float, u: Floats, sums: Floats
 ) -> None:
     def add(j: int, term: float) -> None:
         corrected = term - sums[j, 1]
@@ -236,25 +234,16 @@ def _compensated_transpose_times(
 
 # half + halfᵀ += sum of weights_i z_i z_iᵀ
 @kernel
-def add_half_gram(
-    arrays: Arrays, start: int, stop: int, constant: float, weights: Floats, half: Floats
+def _add_half_gram(
+    arrays: SparseRows, start: int, stop: int, constant: float, weights: Floats, half: Floats
 ) -> None:
-    indptr, indices, data = arrays
-    last = len(half) - 1
-    for i in range(start, stop):
-        weight = weights[i]
-        if weight != 0.0:
-            half[last, last] += 0.5 * weight * constant * constant
-            for p in range(indptr[i], indptr[i + 1]):
-                j, scaled = indices[p], weight * data[p]
-                for q in range(indptr[i], p):
-                    half[j, indices[q]] += scaled * data[q]
-                half[j, j] += 0.5 * scaled * data[p]
-                half[last, j] += scaled * constant
+    for i in range(np.uint64(start), np.uint64(stop)):
+        if weights[i] != 0.0:
+            add_square(arrays, i, constant, weights[i], half)
 
 
 @kernel
-def _expand(arrays: Arrays, rows: Ints, array: Floats) -> None:
+def _expand(arrays: SparseRows, rows: Ints, array: Floats) -> None:
     indptr, indices, data = arrays
     for k in range(rows.size):
         for p in range(indptr[rows[k]], indptr[rows[k] + 1]):

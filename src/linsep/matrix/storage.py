@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import scipy.sparse as sp
 
-from linsep.matrix.base import Matrix
+from linsep.matrix.base import SMALL, Matrix
 from linsep.matrix.dense import DenseMatrix
 from linsep.matrix.sparse import SparseMatrix
 from linsep.matrix.view import DenseView
@@ -14,8 +14,6 @@ from linsep.runtime.workers import SERIAL, Workers
 
 Intercept = Literal["free", "penalized", "none"]
 
-# Dense input with no more entries than this (1 MB) is copied, and needs no compiled kernel.
-SMALL = 1 << 17
 # The centre only has to remove offsets, so the median of this many rows will do.
 CENTRE_SAMPLE = 127
 # Sparse kernels beat BLAS below about this share of entries off their column's centre.
@@ -43,17 +41,17 @@ def as_matrix(
         array = np.full((X.shape[0], X.shape[1] + 1), constant)
         np.subtract(X, centre, out=array[:, :-1])
         return DenseMatrix(array, centre, constant, workers)
-    mostly_centre = bool(np.mean(X[_evenly_spaced(len(X))] != centre) < SPARSE_BELOW_SHARE)
+    mostly_centre = bool(np.mean(X[evenly_spaced(len(X))] != centre) < SPARSE_BELOW_SHARE)
     return DenseView(X, centre, constant, workers, mostly_centre)
 
 
 def choose_centre(X: Features) -> Floats:
     """A median ignores outliers, and turns a constant or one-hot column into exact zeros."""
-    sample = X[_evenly_spaced(X.shape[0])]
+    sample = X[evenly_spaced(X.shape[0])]
     return _sparse_offsets(sample) if sp.issparse(X) else _median(sample)
 
 
-def _evenly_spaced(n_rows: int) -> Ints:
+def evenly_spaced(n_rows: int) -> Ints:
     """Steps of the golden ratio cover the rows evenly, and fall in with no period of theirs."""
     if n_rows <= CENTRE_SAMPLE:
         return np.arange(n_rows)

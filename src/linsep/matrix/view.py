@@ -6,16 +6,21 @@ import scipy.sparse as sp
 from linsep.matrix.base import Enclosure, Matrix
 from linsep.matrix.dense import DenseMatrix, add_up, blocked_gram
 from linsep.matrix.rounding import enclose_column_sums, enclose_sum
+from linsep.matrix.rows import DenseRows, fetch_row, row_dot
 from linsep.matrix.sparse import SparseMatrix
-from linsep.runtime.arrays import Features, Floats, Ints
-from linsep.runtime.kernels import fast_kernel, kernel
-from linsep.runtime.prefetch import AHEAD_ENTRIES, CACHE_LINE, prefetch
+from linsep.matrix.subset import Subset
+from linsep.runtime.arrays import Features, Floats, Ints, read_only
+from linsep.runtime.kernels import fast_kernel, inner_kernel, kernel
 from linsep.runtime.workers import Workers, row_chunks
 
 # Rows summed plainly before their total joins the compensated sum.
 RUN = 64
 # How many rows early a row is fetched.
 AHEAD = 8
+# Rows this long are read as quickly where they lie as from a copy.
+LONG_ROW = 128
+# The NumPy calls on a row's score cost about as much as reading this many entries.
+SCORE_COST = 32
 
 
 class DenseView(Matrix):
@@ -28,14 +33,16 @@ class DenseView(Matrix):
         self, X: Features, centre: Floats, constant: float, workers: Workers, mostly_centre: bool
     ) -> None:
         super().__init__(len(X), centre, constant, workers)
-        self.X = X.view()
-        self.X.flags.writeable = False  # Read-only and writable input then share their kernels.
-        self.mostly_centre = mostly_centre
+        self.X, self.mostly_centre = read_only(X), mostly_centre
         self._chunks = row_chunks(self.n_rows, X.size)
 
     @property
     def n_stored(self) -> int:
         return int(self.X.size)
+
+    @property
+    def rows(self) -> DenseRows:
+        return DenseRows(self.X, self.centre)
 
     def _times(self, theta: Floats) -> Floats:
         scores = np.empty(self.n_rows)
@@ -45,18 +52,39 @@ class DenseView(Matrix):
         )
         return scores
 
+    def times_at(self, theta: Floats, rows: Ints) -> Floats:
+        scores, w = np.empty(rows.size), np.array(theta[:-1])
+        self.workers.map(
+            lambda c: _times_at(self.rows, rows[c], w, scores[c]), self._chunks_of(rows)
+        )
+        scores += self.constant * theta[-1]
+        return scores
+
     def _transpose_times(self, u: Floats) -> Floats:
         return self._column_sums(u)[0]
+
+    def transpose_times_at(self, factors: Floats, rows: Ints) -> Floats:
+        sums = self.workers.map(
+            lambda c: self._sum_rows(rows[c], factors[c]), self._chunks_of(rows)
+        )
+        return add_up(sums)[0]
 
     def _column_sums(self, u: Floats) -> Floats:
         """Zᵀu and |Z|ᵀ|u|."""
 
         def part(chunk: slice) -> Floats:
-            rows, sums = chunk.start + np.flatnonzero(u[chunk] != 0), np.zeros((4, self.width))
-            _column_sums(self.X, rows, self.centre, self.constant, u, sums)
-            return sums[:2]
+            used = np.flatnonzero(u[chunk] != 0)
+            return self._sum_rows(used + chunk.start, u[chunk].take(used))
 
         return add_up(self.workers.map(part, self._chunks))
+
+    def _sum_rows(self, rows: Ints, factors: Floats) -> Floats:
+        sums = np.zeros((4, self.width))
+        _column_sums(self.rows, rows, self.constant, np.ascontiguousarray(factors), sums)
+        return sums[:2]
+
+    def _chunks_of(self, rows: Ints) -> list[slice]:
+        return row_chunks(rows.size, rows.size * self.width)
 
     def squares_times(self, weights: Floats) -> Floats:
         sums, w = np.empty(self.n_rows), np.array(weights[:-1])
@@ -75,16 +103,26 @@ class DenseView(Matrix):
     def take(self, rows: Ints) -> Matrix:
         if not self.mostly_centre:
             return DenseMatrix(self.to_array(rows), self.centre, self.constant, self.workers)
-        chunks = row_chunks(rows.size, rows.size * self.width)
+        chunks = self._chunks_of(rows)
         indptr = np.zeros(rows.size + 1, np.int64)
-        self.workers.map(lambda c: _count(self.X, rows[c], self.centre, indptr[1:][c]), chunks)
+        self.workers.map(lambda c: _count(self.rows, rows[c], indptr[1:][c]), chunks)
         np.cumsum(indptr, out=indptr)
         indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
-        self.workers.map(
-            lambda c: _compress(self.X, rows[c], self.centre, indptr[c], indices, data), chunks
-        )
+        self.workers.map(lambda c: _compress(self.rows, rows[c], indptr[c], indices, data), chunks)
         centred = sp.csr_array((data, indices, indptr), shape=(rows.size, self.width - 1))
         return SparseMatrix(centred, self.centre, self.constant, self.workers)
+
+    def subset(self, rows: Ints) -> Matrix:
+        in_place = self.width >= LONG_ROW and self.X.flags.c_contiguous and not self.mostly_centre
+        return Subset(self, rows) if in_place else self.take(rows)
+
+    def parts(self) -> list[tuple[slice, Matrix]]:
+        # Long rows dwarf their scores. A run in Fortran order would need kernels of its own.
+        if self.width >= LONG_ROW or not self.X.flags.c_contiguous:
+            return super().parts()
+        settings = self.centre, self.constant, self.workers, self.mostly_centre
+        runs = row_chunks(self.n_rows, self.n_rows * max(self.width, SCORE_COST) / 2)
+        return [(run, DenseView(self.X[run], *settings)) for run in runs]
 
     def take_columns(self, columns: Ints) -> Matrix:
         array = np.full((self.n_rows, columns.size + 1), self.constant)
@@ -97,8 +135,8 @@ class DenseView(Matrix):
     def to_array(self, rows: Ints) -> Floats:
         array = np.empty((rows.size, self.width))
         self.workers.map(
-            lambda c: _gather(self.X, rows[c], self.centre, self.constant, array[c]),
-            row_chunks(rows.size, array.size),
+            lambda c: _gather(self.rows, rows[c], self.constant, array[c]),
+            self._chunks_of(rows),
         )
         return array
 
@@ -128,6 +166,14 @@ def _times(
         for j in range(X.shape[1]):
             score += (X[i, j] - centre[j]) * w[j]
         scores[i] = score + b
+
+
+# scores_k = (x_i - centre)·w, for the k-th of `rows`
+@kernel
+def _times_at(dense: DenseRows, rows: Ints, w: Floats, scores: Floats) -> None:
+    for k in range(rows.size):
+        fetch_row(dense, _coming(rows, k))
+        scores[k] = row_dot(dense, np.uint64(rows[k]), w)
 
 
 # sums_i = (x_i - centre)²·w
@@ -163,30 +209,24 @@ def _strict_times(
         scores[i], magnitude[i] = score, size
 
 
-# total = Σ u_i z_i and magnitude = Σ |u_i z_i| over `rows`, four at a time. Runs of rows join the
+# total = Σ u_k z_k and magnitude = Σ |u_k z_k| over `rows`, four at a time. Runs of rows join the
 # total by Kahan's method, whose error does not grow with their number.
 @kernel
-def _column_sums(
-    X: Features, rows: Ints, centre: Floats, constant: float, u: Floats, sums: Floats
-) -> None:
-    def entry(position: int) -> tuple[Floats, float]:
-        _ask_for(X, rows, position)
-        row = rows[min(position, rows.size - 1)]
-        return X[row], u[row] if position < rows.size else 0.0
-
+def _column_sums(dense: DenseRows, rows: Ints, constant: float, u: Floats, sums: Floats) -> None:
+    X, centre = dense
     total, magnitude, lost, run = sums[0], sums[1], sums[2], sums[3]
-    d = X.shape[1]
+    d, last = centre.size, rows.size - 1
     for first in range(0, rows.size, RUN):
         for k in range(first, min(first + RUN, rows.size), 4):
-            (x0, u0), (x1, u1), (x2, u2), (x3, u3) = (
-                entry(k),
-                entry(k + 1),
-                entry(k + 2),
-                entry(k + 3),
-            )
+            for soon in range(k, k + 4):
+                fetch_row(dense, _coming(rows, soon))
+            # Past the end, the last row stands in with no weight.
+            k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
+            u0, u1, u2, u3 = u[k], u[k1] * (k1 > k), u[k2] * (k2 > k1), u[k3] * (k3 > k2)
+            i0, i1, i2, i3 = rows[k], rows[k1], rows[k2], rows[k3]
             for j in range(d):
-                t0, t1 = u0 * (x0[j] - centre[j]), u1 * (x1[j] - centre[j])
-                t2, t3 = u2 * (x2[j] - centre[j]), u3 * (x3[j] - centre[j])
+                t0, t1 = u0 * (X[i0, j] - centre[j]), u1 * (X[i1, j] - centre[j])
+                t2, t3 = u2 * (X[i2, j] - centre[j]), u3 * (X[i3, j] - centre[j])
                 run[j] += (t0 + t1) + (t2 + t3)
                 magnitude[j] += (abs(t0) + abs(t1)) + (abs(t2) + abs(t3))
             run[d] += constant * ((u0 + u1) + (u2 + u3))
@@ -198,44 +238,41 @@ def _column_sums(
             total[j], run[j] = updated, 0.0
 
 
-# Scattered rows are asked for early, since the processor cannot guess them.
-@kernel
-def _ask_for(X: Features, rows: Ints, position: int) -> None:
-    if position + AHEAD < rows.size:
-        for j in range(0, min(X.shape[1], AHEAD_ENTRIES), CACHE_LINE):
-            prefetch(X, rows[position + AHEAD] * X.shape[1] + j)
+@inner_kernel
+def _coming(rows: Ints, position: int) -> np.uint64:
+    return np.uint64(rows[min(position + AHEAD, rows.size - 1)])
 
 
 @kernel
-def _gather(X: Features, rows: Ints, centre: Floats, constant: float, array: Floats) -> None:
-    d = X.shape[1]
+def _gather(dense: DenseRows, rows: Ints, constant: float, array: Floats) -> None:
+    X, centre = dense
     for k in range(rows.size):
-        _ask_for(X, rows, k)
+        fetch_row(dense, _coming(rows, k))
         i = np.uint64(rows[k])
-        for j in range(d):
+        for j in range(centre.size):
             array[k, j] = X[i, j] - centre[j]
-        array[k, d] = constant
+        array[k, centre.size] = constant
 
 
 @kernel
-def _count(X: Features, rows: Ints, centre: Floats, counts: Ints) -> None:
+def _count(dense: DenseRows, rows: Ints, counts: Ints) -> None:
+    X, centre = dense
     for k in range(rows.size):
-        _ask_for(X, rows, k)
+        fetch_row(dense, _coming(rows, k))
         i, count = np.uint64(rows[k]), 0
-        for j in range(X.shape[1]):
+        for j in range(centre.size):
             count += X[i, j] != centre[j]
         counts[k] = count
 
 
 @kernel
-def _compress(
-    X: Features, rows: Ints, centre: Floats, starts: Ints, indices: Ints, data: Floats
-) -> None:
-    columns = np.empty(X.shape[1], np.uint32)
+def _compress(dense: DenseRows, rows: Ints, starts: Ints, indices: Ints, data: Floats) -> None:
+    X, centre = dense
+    columns = np.empty(centre.size, np.uint32)
     for k in range(rows.size):
-        _ask_for(X, rows, k)
+        fetch_row(dense, _coming(rows, k))
         i, count = np.uint64(rows[k]), np.uint64(0)
-        for j in range(X.shape[1]):  # No branch here: its outcome could not be predicted.
+        for j in range(centre.size):  # No branch here: its outcome could not be predicted.
             columns[count] = j
             count += np.uint64(X[i, j] != centre[j])
         start = np.uint64(starts[k])

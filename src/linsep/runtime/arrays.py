@@ -1,4 +1,4 @@
-"""Names for the array types that signatures use."""
+"""The array types that signatures and kernels use."""
 
 from typing import Any, TypeAlias
 
@@ -16,3 +16,10 @@ Sparse: TypeAlias = sp.csr_array
 
 # The spacing of doubles at 1. One rounding changes a value by at most half of it, relatively.
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view for a kernel, which then need not be compiled again for read-only input."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -4,7 +4,8 @@ import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.joint import JointObjective
-from linsep.runtime.arrays import EPSILON, Floats
+from linsep.certificates.losses import HINGE
+from linsep.runtime.arrays import EPSILON, Floats, Ints
 from linsep.solvers.request import Objective
 
 
@@ -24,15 +25,21 @@ def _balanced_alpha(objective: BinaryObjective, pull: Floats) -> Floats:
     if not objective.penalty.free_intercept:
         return alpha
     excess = alpha @ signs
-    room = _room(alpha, caps) if objective.loss.capped else alpha.copy()
+    rows = rows_inside(alpha, caps) if objective.loss is HINGE else slice(None)
+    room = _room(alpha[rows], caps[rows]) if objective.loss.capped else alpha.copy()
     if 2 * abs(excess) < (total_room := room.sum()):
-        room *= signs
+        room *= signs[rows]
         room *= excess / total_room
-        alpha -= room
+        alpha[rows] -= room
     elif excess:
         heavier = signs * excess > 0
         alpha[heavier] *= alpha[~heavier].sum() / alpha[heavier].sum()
     return alpha
+
+
+def rows_inside(alpha: Floats, caps: Floats) -> Ints:
+    """The rows with 0 < α < c. Under the hinge loss they are few, and lie on the margin."""
+    return np.flatnonzero((alpha > 0) & (alpha < caps))
 
 
 def _room(alpha: Floats, caps: Floats) -> Floats:

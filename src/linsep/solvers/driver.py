@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from linsep.certificates.certificate import Status, relative_gap
-from linsep.matrix.storage import SMALL
 from linsep.runtime.arrays import Floats
 from linsep.solvers.balance import balanced_dual
 from linsep.solvers.planes import planes_to_try
@@ -63,7 +62,7 @@ def _judge(objective: Objective, candidate: Candidate, tol: float, best: Solutio
     dual = balanced_dual(objective, candidate.pull)
     if objective.admits(dual) and (bound := objective.lower_bound(dual)) > best.lower_bound:
         best.dual, best.lower_bound = dual, bound
-    aim = min(tol, SMALL_AIM) if objective.matrix.n_stored <= SMALL else tol
+    aim = min(tol, SMALL_AIM) if objective.matrix.is_small else tol
     for plane in planes_to_try(objective, candidate.theta, dual, tol):
         if (bound := objective.upper_bound(plane)) < best.objective:
             best.plane, best.objective, best.solver = plane, bound, candidate.solver

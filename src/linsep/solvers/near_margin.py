@@ -8,10 +8,12 @@ pass over all the rows finds any that were held wrongly, and picks a closer set.
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
+from linsep.solvers.balance import rows_inside
 from linsep.solvers.newton.compiled import method_for
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import WARM_SOFTNESS, newton
@@ -38,10 +40,24 @@ MOST_STEPS = 400
 
 def near_margin(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
     if not is_tall(objective, ROWS_A_COLUMN, LEAST_ROWS):
-        return newton(objective, request)
+        return newton(objective, request, may_compile=True)
     sample = thinned(objective, request.seed)
     start = request.start or next(near_margin(sample, replace(request, tol=SAMPLE_TOL)))
-    return _Rounds(WorkingSet(objective, start.theta, sample), request).candidates()
+    working, matrix = WorkingSet(objective, start.theta, sample), objective.matrix
+    size = int(FIRST_SIZE * math.sqrt(matrix.n_rows * matrix.width))
+    if request.start is not None and request.start.pull.any():
+        working.resume(size // 2, start.pull)
+        return _Rounds(working, request, WARM_SOFTNESS).candidates()
+    return _Rounds(working, request, _first_softness(working.start_afresh(size))).candidates()
+
+
+def near_margin_of_start(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
+    """From a start that is nearly the optimum, whose rows on the margin tell how many to take."""
+    start = cast(Candidate, request.start)
+    working = WorkingSet(objective, start.theta, thinned(objective, request.seed))
+    on_margin = rows_inside(start.pull * objective.signs, objective.caps)
+    working.resume(ROWS_A_CURVED_ROW * max(on_margin.size, objective.matrix.width) // 2, start.pull)
+    return _Rounds(working, request, LEAST_SOFTNESS).candidates()
 
 
 def _first_softness(typical_distance: float) -> float:
@@ -49,16 +65,10 @@ def _first_softness(typical_distance: float) -> float:
 
 
 class _Rounds:
-    def __init__(self, working: WorkingSet, request: Request) -> None:
-        self.working, self.tol, self.budget = working, request.tol, request.budget
+    def __init__(self, working: WorkingSet, request: Request, softness: float) -> None:
+        self.working, self.objective, self.softness = working, working.objective, softness
+        self.tol, self.budget = request.tol, request.budget
         self.widenings = 0
-        self.objective, matrix = working.objective, working.objective.matrix
-        size = int(FIRST_SIZE * math.sqrt(matrix.n_rows * matrix.width))
-        if request.start is not None and request.start.pull.any():
-            working.resume(size // 2, request.start.pull)
-            self.softness = WARM_SOFTNESS
-        else:
-            self.softness = _first_softness(working.start_afresh(size))
 
     def candidates(self) -> Iterator[Candidate]:
         last_step, has_new_rows = self.budget.steps + MOST_STEPS, True
@@ -70,7 +80,7 @@ class _Rounds:
         """Work on the present set. Returns whether there is a new one to work on."""
         working, n_rows = self.working, self.objective.matrix.n_rows
         part, start, held = working.problem()
-        method = method_for(part)(part, start, self.softness, self.budget, held)
+        method = method_for(part, may_compile=True)(part, start, self.softness, self.budget, held)
         last_pass = self.budget.steps
         for guess in method.rounds(most_steps):
             is_solved = guess <= self.tol / 2 and self._drift(part, method) <= self.tol / 4

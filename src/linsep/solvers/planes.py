@@ -8,8 +8,8 @@ from linsep.certificates.binary import BinaryObjective, uncentred
 from linsep.certificates.losses import HINGE, SQUARED_HINGE
 from linsep.certificates.rounding import exact_dot
 from linsep.matrix.base import Matrix
-from linsep.matrix.storage import SMALL
 from linsep.runtime.arrays import EPSILON, Floats
+from linsep.solvers.balance import rows_inside
 from linsep.solvers.request import Objective
 
 # An α this far inside its range, as a share of c, pins its row to the margin, and so pins b.
@@ -33,8 +33,9 @@ def planes_to_try(
     if objective.penalty.free_intercept:
         theta = _with_settled_intercept(objective, theta, dual)
     # The squared hinge pays for the hair's square, which is seldom worth a pass over much data.
-    is_small = objective.matrix.n_stored <= SMALL
-    may_gain = objective.loss is HINGE or (objective.loss is SQUARED_HINGE and is_small)
+    may_gain = objective.loss is HINGE or (
+        objective.loss is SQUARED_HINGE and objective.matrix.is_small
+    )
     for stretch in (0, tol / 4096, tol / 8) if may_gain else (0,):
         lines = np.atleast_2d(theta * (1 + stretch))
         yield np.reshape([user_plane(line, objective.matrix) for line in lines], theta.shape)
@@ -53,7 +54,8 @@ def _with_settled_intercept(objective: Objective, theta: Floats, dual: Floats) -
 
 def _pins_intercept(alpha: Floats, caps: Floats) -> bool:
     """A hard margin always has rows on it."""
-    shares = alpha / caps
+    inside = rows_inside(alpha, caps)
+    shares = alpha[inside] / caps[inside]
     return bool(
         np.isinf(caps[0]) or ((shares > CLEARLY_INSIDE) & (shares < 1 - CLEARLY_INSIDE)).any()
     )

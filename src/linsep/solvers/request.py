@@ -6,10 +6,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.joint import JointObjective
+from linsep.certificates.losses import LOGISTIC
 from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
 
 Objective: TypeAlias = BinaryObjective | JointObjective
+
+
+def likely_objective(objective: Objective, mass: float) -> float:
+    """A guess from Σα, to make a gap relative.
+
+    The optimum is at least Σα / 2, and for the hinges seldom far above. A logistic one is about
+    three times that.
+    """
+    return mass * (1.5 if objective.loss is LOGISTIC else 0.5)
 
 
 class Candidate(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.joint import JointObjective
+from linsep.runtime.arrays import Ints
 from linsep.solvers.request import Objective
 
 # A sample holds one row in this many.
@@ -19,18 +20,23 @@ Kind = TypeVar("Kind", BinaryObjective, JointObjective)
 
 def thinned(objective: Kind, seed: int) -> Kind:
     """A stratified sample, whose caps are raised so that each class keeps its total."""
-    random = np.random.default_rng(seed)
+    random, n_rows, labels = np.random.default_rng(seed), objective.matrix.n_rows, objective.labels
     least = max(LEAST_ROWS, LEAST_ROWS_A_COLUMN * objective.matrix.width)
-    labels, caps = objective.labels, np.zeros(objective.matrix.n_rows)
-    for label in range(int(labels.max()) + 1):
+    sizes = np.array([np.count_nonzero(labels == label) for label in range(labels.max() + 1)])
+    rows = _spread(n_rows, n_rows // THINNING, random)
+    for label in np.flatnonzero(np.bincount(labels[rows], minlength=sizes.size) < least):
         members = np.flatnonzero(labels == label)
-        count = max(members.size // THINNING, min(least, members.size))
-        # One row from each of `count` runs: no sort, and no period in the rows is fallen in with.
-        edges = np.arange(count + 1) * members.size // count
-        chosen = members[edges[:-1] + (random.random(count) * np.diff(edges)).astype(np.intp)]
-        caps[chosen] = objective.caps[chosen] * (members.size / count)
-    rows = np.flatnonzero(caps != 0)
-    return objective.take(rows, caps[rows])
+        chosen = members[_spread(members.size, min(least, members.size), random)]
+        rows = np.sort(np.append(rows[labels[rows] != label], chosen))
+    kept = labels[rows]
+    scale = sizes / np.maximum(np.bincount(kept, minlength=sizes.size), 1)
+    return objective.take(rows, objective.caps[rows] * scale[kept])
+
+
+def _spread(size: int, count: int, random: np.random.Generator) -> Ints:
+    """One place from each of `count` runs: no sort, and no period in the rows is fallen in with."""
+    edges = np.arange(count + 1) * size // max(count, 1)
+    return edges[:-1] + (random.random(count) * np.diff(edges)).astype(np.intp)
 
 
 def is_tall(objective: Objective, rows_a_column: int, least_rows: int) -> bool:

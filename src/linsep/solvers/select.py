@@ -5,19 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from linsep.certificates.losses import HINGE, LOGISTIC, Loss
+from linsep.matrix.base import SMALL
 from linsep.matrix.sparse import SparseMatrix
-from linsep.matrix.storage import SMALL
+from linsep.matrix.storage import evenly_spaced
+from linsep.matrix.view import DenseView
 from linsep.solvers.columns import on_columns
-from linsep.solvers.near_margin import near_margin
+from linsep.solvers.near_margin import near_margin, near_margin_of_start
 from linsep.solvers.newton.solver import newton
 from linsep.solvers.polished import interior_point, polished
 from linsep.solvers.request import Candidate, Objective, Request, Solver
 from linsep.solvers.span import in_row_span
-from linsep.solvers.sparse.dual_descent import dual_descent
+from linsep.solvers.sparse.dual_descent import descent_then, dual_descent
 from linsep.solvers.sparse.lasso import proximal_newton
 from linsep.solvers.systems.choose import MOST_FACTORED, NARROW
 from linsep.solvers.tall_smooth import newton_from_sample
+
+# Coordinate descent slows down as c ‖x‖² grows. Up to this, as for rows of unit length and a usual
+# C, it takes about as long as this many passes.
+MOST_STIFFNESS, DESCENT_PASSES = 16, 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Shape:
     sparse: bool
     loss: Loss
     l1_ratio: float
+    stiffness: float = math.inf  # A typical c ‖x - centre‖².
     columns_chosen: bool = False  # The columns are a working set already.
 
 
@@ -52,9 +61,19 @@ def select(shape: Shape) -> list[Solver]:
     if shape.sparse and is_wide:
         by_rows = not shape.l1_ratio and (two_classes or shape.loss is HINGE)
         return [dual_descent if by_rows else newton, *sure]
+    if _suits_dense_descent(shape):
+        finisher = near_margin_of_start if shape.loss is HINGE else newton_from_sample
+        return [partial(descent_then, finisher), *sure]
     if shape.loss is not HINGE:
         return [newton_from_sample, *sure]
     return [near_margin if two_classes else newton, *sure]
+
+
+def _suits_dense_descent(shape: Shape) -> bool:
+    """The Gram matrices of the rows near the margin cost about d √(d/n) passes."""
+    gram_passes = shape.n_columns * math.sqrt(shape.n_columns / shape.n_rows)
+    is_plain = shape.n_planes == 1 and not shape.l1_ratio and not shape.sparse
+    return is_plain and shape.stiffness <= MOST_STIFFNESS and gram_passes >= DESCENT_PASSES
 
 
 def candidates(
@@ -68,9 +87,18 @@ def candidates(
         sparse=isinstance(matrix, SparseMatrix),
         loss=objective.loss,
         l1_ratio=objective.penalty.l1_ratio,
+        stiffness=_stiffness(objective),
         columns_chosen=columns_chosen,
     )
     for solver in select(shape):
         yield from solver(objective, request)
         if request.budget.exhausted:
             return
+
+
+def _stiffness(objective: Objective) -> float:
+    """Measured on a few rows, and only for dense rows that are not one-hot."""
+    matrix, rows = objective.matrix, evenly_spaced(objective.matrix.n_rows)
+    if not isinstance(matrix, DenseView) or matrix.mostly_centre or not matrix.X.flags.c_contiguous:
+        return math.inf
+    return float(np.mean(objective.caps[rows] * np.square(matrix.X[rows] - matrix.centre).sum(1)))

@@ -36,7 +36,7 @@ class Witness:
 
     def __repr__(self) -> str:
         weights = [f"{weight:.4g}" for weight in self.rounded_weights]
-        return f"Witness(rows=({_some(self.rows)}), weights≈({_some(weights)}))"
+        return f"Witness(rows=({first_few(self.rows)}), weights≈({first_few(weights)}))"
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,16 +104,16 @@ class Separability:
             return "every row is strictly on its own side"
         if self.verdict == "weakly_separable":
             return (
-                f"a plane in columns {_some(self.columns)} has no row on its wrong side "
+                f"a plane in columns {first_few(self.columns)} has no row on its wrong side "
                 f"and {len(self.rows):,} off it"
             )
         if self.verdict == "overlapping":
             return "every plane that leaves a row off it has a row on its wrong side"
         if self.witness is not None:
-            return f"rows {_some(self.witness.rows)} cannot all be on their own side"
+            return f"rows {first_few(self.witness.rows)} cannot all be on their own side"
         return "the time limit ran out"
 
 
-def _some(items: Sequence[Any]) -> str:
+def first_few(items: Sequence[Any]) -> str:
     more = f" and {len(items) - NAMED:,} more" if len(items) > NAMED else ""
     return ", ".join(map(str, items[:NAMED])) + more

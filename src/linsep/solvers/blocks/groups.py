@@ -14,7 +14,7 @@ from linsep.blocks.training import Block
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.in_blocks import BlockProblem
 from linsep.matrix.base import BLOCK
-from linsep.runtime.arrays import Features, Floats, Ints
+from linsep.runtime.arrays import Features, Floats, Ints, read_only
 from linsep.runtime.kernels import kernel
 
 # The objective is measured at these shares of the way from the best plane to the latest.
@@ -117,8 +117,7 @@ def _summed(X: Features, centre: Floats, keys: Ints, caps: Floats) -> Groups:
     for start in range(0, keys.size, step):
         rows, run_sums = slice(start, start + step), np.zeros_like(sums)
         run = X[rows].toarray() if sp.issparse(X) else np.ascontiguousarray(X[rows])
-        run.flags.writeable = False  # Read-only and writable input then share the kernel.
-        _add_rows(run, centre, keys[rows], caps[rows], run_sums)
+        _add_rows(read_only(run), centre, keys[rows], caps[rows], run_sums)
         sums += run_sums
     present = np.flatnonzero(sums[:, -1])
     return Groups(present, sums[present])

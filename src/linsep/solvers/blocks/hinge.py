@@ -30,7 +30,7 @@ from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import newton_candidates
 from linsep.solvers.polished import interior_point
 from linsep.solvers.request import Candidate, Request
-from linsep.solvers.working_set import INFORMATIVE
+from linsep.solvers.shortfalls import INFORMATIVE
 
 SOLVER = "a working set on blocks"
 # The first round gathers this many times √(n d) rows, and each later one GROWTH times as many.

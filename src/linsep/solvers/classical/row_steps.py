@@ -3,8 +3,6 @@
 Each step has a NumPy form for the interpreter, and a dense and a sparse one for compiled sweeps.
 All three round alike, from the first column to the bias. Rounding decides the ties that decimal
 data is full of, so this is what makes the path of θ independent of the storage.
-
-Numba caches these steps inside the loops of sweeps.py: touch that file after changing this one.
 """
 
 from typing import Any
@@ -14,9 +12,7 @@ from numba import types
 from numba.extending import overload
 
 from linsep.matrix.base import UNDERFLOW, Matrix
-from linsep.matrix.dense import DenseMatrix
-from linsep.matrix.sparse import Arrays, SparseMatrix
-from linsep.matrix.view import DenseView
+from linsep.matrix.rows import SparseRows
 from linsep.runtime.arrays import EPSILON, Floats
 
 # A dense array, or the arrays of a sparse one. Only the interpreter needs the column of ones.
@@ -25,14 +21,8 @@ Rows = Any
 
 def stored_rows(matrix: Matrix) -> Rows:
     """The rows of a matrix whose centre is 0."""
-    if isinstance(matrix, SparseMatrix):
-        return matrix.arrays
-    if isinstance(matrix, DenseView):
-        return matrix.X
-    assert isinstance(matrix, DenseMatrix)
-    array = matrix.array.view()
-    array.flags.writeable = False  # As a view is, so that the two share their compiled sweeps.
-    return array
+    rows = matrix.rows
+    return rows if isinstance(rows, SparseRows) else rows.X
 
 
 def score(rows: Rows, i: int, theta: Floats) -> float:
@@ -58,7 +48,7 @@ def _compiled_score(rows: Any, i: Any, theta: Any) -> Any:
             total += rows[i, j] * theta[j]
         return total + theta[-1]
 
-    def sparse(rows: Arrays, i: int, theta: Floats) -> Any:
+    def sparse(rows: SparseRows, i: int, theta: Floats) -> Any:
         indptr, indices, data = rows
         total = 0.0
         for p in range(indptr[i], indptr[i + 1]):
@@ -75,7 +65,7 @@ def _compiled_add(rows: Any, i: Any, factor: Any, theta: Any) -> Any:
             theta[j] += factor * rows[i, j]
         theta[-1] += factor
 
-    def sparse(rows: Arrays, i: int, factor: float, theta: Floats) -> None:
+    def sparse(rows: SparseRows, i: int, factor: float, theta: Floats) -> None:
         indptr, indices, data = rows
         for p in range(indptr[i], indptr[i + 1]):
             theta[indices[p]] += factor * data[p]
@@ -95,7 +85,7 @@ def _compiled_rough_score(rows: Any, i: Any, theta: Any) -> Any:
             magnitude += abs(term)
         return total, 2 * theta.size * EPSILON * magnitude + UNDERFLOW
 
-    def sparse(rows: Arrays, i: int, theta: Floats) -> Any:
+    def sparse(rows: SparseRows, i: int, theta: Floats) -> Any:
         return 0.0, np.inf  # No order is quicker, so leave it all to `score`.
 
     return dense if isinstance(rows, types.Array) else sparse

@@ -19,7 +19,7 @@ from linsep.runtime.arrays import Floats
 from linsep.runtime.budget import Budget
 from linsep.solvers.newton.line_search import line_search
 from linsep.solvers.newton.terms import Kink, Local, Ramp, loss_term
-from linsep.solvers.request import Candidate, Objective
+from linsep.solvers.request import Candidate, Objective, likely_objective
 from linsep.solvers.systems.base import bend
 from linsep.solvers.systems.choose import newton_system
 
@@ -38,8 +38,6 @@ LEAST_CURVATURE = 1e-10
 PATIENCE = 6
 FAR, FAR_IF_SMOOTH = 1e-3, 1e-10
 MOST_STEPS = 600
-# A step gains half its decrement, and a logistic objective is about three times its `size`.
-LOGISTIC_SHARE = 1 / 6
 
 
 class Held(NamedTuple):
@@ -104,7 +102,8 @@ class Newton:
     def rounds(self, most_steps: int = MOST_STEPS) -> Iterator[float]:
         """Minimise, and yield a guess at the relative gap that is blind to the columns' scales."""
         best, idle, far = math.inf, 0, FAR if self._kinks() else FAR_IF_SMOOTH
-        share = LOGISTIC_SHARE if self.objective.loss is LOGISTIC else 1
+        # A logistic step gains half its decrement. One that crosses a hinge's corner may gain all.
+        share = 0.5 if self.objective.loss is LOGISTIC else 1
         while most_steps > 0:
             steps, left = self._minimise()
             most_steps -= steps
@@ -129,7 +128,8 @@ class Newton:
 
     def _minimise(self) -> tuple[int, float]:
         """Steps until the multipliers should move; one, if there are none. Says what is left."""
-        left, negligible, is_smooth = math.inf, 1e-16 * self.size, not self._kinks()
+        left, is_smooth = math.inf, not self._kinks()
+        negligible = 0.0 if is_smooth else 1e-16 * self.size
         for steps in range(1, MOST_INNER_STEPS + 1):
             if not self.budget.spend():
                 break
@@ -187,8 +187,8 @@ class Newton:
 
     @property
     def size(self) -> float:
-        """Σα / 2, which at the optimum is at most the objective, and seldom far below it."""
-        return (np.abs(self._rows.pull).sum() / self.theta.ndim + self.held.mass) / 2 + UNDERFLOW
+        mass = np.abs(self._rows.pull).sum() / self.theta.ndim + self.held.mass
+        return likely_objective(self.objective, mass) + UNDERFLOW
 
     def _penalty_at(self, theta: Floats) -> Local:
         if self._l1 is None:

@@ -17,10 +17,11 @@ WARM_SOFTNESS = 0.06
 
 
 def newton(
-    objective: Objective, request: Request, most_steps: int = MOST_STEPS
+    objective: Objective, request: Request, most_steps: int = MOST_STEPS, may_compile: bool = False
 ) -> Iterator[Candidate]:
+    """A small dense fit must not wait for the compiler, so only `may_compile` lets dense rows."""
     objective = replace(objective, matrix=objective.matrix.compact())
-    return newton_candidates(_started(objective, request), request.tol, most_steps)
+    return newton_candidates(_started(objective, request, may_compile), request.tol, most_steps)
 
 
 def newton_candidates(
@@ -34,8 +35,8 @@ def newton_candidates(
     yield method.candidate
 
 
-def _started(objective: Objective, request: Request) -> Newton:
-    method = method_for(objective)
+def _started(objective: Objective, request: Request, may_compile: bool) -> Newton:
+    method = method_for(objective, may_compile)
     if request.start is not None:
         return method(objective, request.start, WARM_SOFTNESS, request.budget)
     softness = 1.0

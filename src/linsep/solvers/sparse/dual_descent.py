@@ -7,6 +7,7 @@ and after each sweep b takes that value: b is the multiplier of the constraint.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from linsep.runtime.arrays import Ints
 from linsep.solvers.balance import balanced_dual
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import newton_candidates, origin
-from linsep.solvers.request import Candidate, Objective, Request
+from linsep.solvers.request import Candidate, Objective, Request, Solver, likely_objective
 from linsep.solvers.sparse.sweeps import CrammerSingerSweeps, TwoClassSweeps
 
 # κ, as a share of a typical ‖x‖². A stiffer spring would shorten every step.
@@ -53,11 +54,20 @@ def dual_descent(objective: Objective, request: Request) -> Iterator[Candidate]:
         )
 
 
+def descent_then(finisher: Solver, objective: Objective, request: Request) -> Iterator[Candidate]:
+    """For dense rows. Where descent stalls, it has at least found the rows near the margin."""
+    descent = _Descent(objective, request)
+    yield from descent.candidates()
+    if request.budget.exhausted:
+        yield descent.candidate
+    else:
+        start = request.start if objective.loss is LOGISTIC else descent.candidate
+        yield from finisher(objective, replace(request, start=start))
+
+
 class _Descent:
     def __init__(self, objective: Objective, request: Request) -> None:
-        self.tol, self.budget = request.tol, request.budget
-        # The objective is about this many times Σα.
-        self.worth = 1.5 if objective.loss is LOGISTIC else 0.5
+        self.objective, self.tol, self.budget = objective, request.tol, request.budget
         self.random = np.random.default_rng(request.seed)
         start = request.start or origin(objective)
         dual = balanced_dual(objective, start.pull)
@@ -121,7 +131,7 @@ class _Descent:
             imbalance = self.sweeps.w[-1]
             self.multiplier = self.multiplier + self.spring * imbalance
             gap += self.spring * float(np.vdot(imbalance, imbalance))
-        slopes, size = self.sweeps.slopes[rows], self.sweeps.mass * self.worth
+        slopes, size = self.sweeps.slopes[rows], likely_objective(self.objective, self.sweeps.mass)
         typical = math.sqrt(slopes @ slopes / max(rows.size, 1))
         return rows, 2 * typical, gap / size if size else math.inf
 

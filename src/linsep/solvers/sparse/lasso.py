@@ -11,7 +11,8 @@ from typing import cast
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
-from linsep.matrix.sparse import Arrays, SparseMatrix
+from linsep.matrix.rows import SparseRows
+from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import EPSILON, Floats, Ints
 from linsep.runtime.kernels import kernel
 from linsep.solvers.columns import promising_columns
@@ -74,7 +75,6 @@ def _minimise_model(
 ) -> Floats | None:
     """The model's minimiser over `columns`, or None if descent stalls."""
     by_column, penalty = cast(SparseMatrix, objective.matrix).by_column, objective.penalty
-    sizes = np.diff(by_column[0])
     theta, pull, random = theta.copy(), local.pull.copy(), np.random.default_rng(request.seed)
     total = float(local.curvature.sum()) if penalty.free_intercept else 0.0
     moments = np.full((theta.size, 3), np.nan)
@@ -83,6 +83,9 @@ def _minimise_model(
     def sweep(order: Ints) -> float:
         rows = pull, local.curvature
         return _sweep(by_column, order, rows, penalty.l1_ratio, moments, intercept, theta)
+
+    def entries(some: Ints) -> int:
+        return int((by_column.indptr[some + 1] - by_column.indptr[some]).sum())
 
     active = columns
     for _ in range(MOST_SWEEPS):
@@ -93,7 +96,7 @@ def _minimise_model(
         if request.budget.out_of_time or math.isnan(worst):
             break
         restless = active[moments[active, 2] > RESTLESS_SHARE * worst]
-        if EXTRA_VISITS * sizes[restless].sum() <= sizes[active].sum():
+        if EXTRA_VISITS * entries(restless) <= entries(active):
             for _ in range(EXTRA_VISITS):
                 sweep(restless)
         active = columns if worst <= accuracy else columns[theta[columns] != 0]
@@ -123,7 +126,7 @@ def _backtrack(
 # returned. `intercept` holds b's move and ΣD (0 unless b is free).
 @kernel
 def _sweep(
-    by_column: Arrays,
+    by_column: SparseRows,
     order: Ints,
     rows: tuple[Floats, Floats],
     l1_ratio: float,

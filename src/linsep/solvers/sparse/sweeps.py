@@ -15,18 +15,20 @@ import numpy as np
 from linsep.certificates.binary import BinaryObjective
 from linsep.certificates.joint import JointObjective
 from linsep.certificates.losses import HINGE, LOGISTIC, SQUARED_HINGE
-from linsep.matrix.sparse import Arrays, SparseMatrix
+from linsep.matrix.rows import Rows, SparseRows, add_row, fetch_row, row_dot
+from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Floats, Ints
 from linsep.runtime.kernels import fast_kernel, kernel
-from linsep.runtime.prefetch import AHEAD_ENTRIES, CACHE_LINE, prefetch
 
 _HINGE, _SQUARED, _LOGISTIC = range(3)
+# The order is random, so each row is asked for this many visits early.
+AHEAD = 2
 
 
 class TwoClassSweeps:
     def __init__(self, objective: BinaryObjective, alpha: Floats) -> None:
         self.objective, self.dual = objective, alpha
-        self.matrix = cast(SparseMatrix, objective.matrix)
+        self.matrix, self._stored = objective.matrix, objective.matrix.rows
         self.w = self.matrix.transpose_times(self.pull)
         self.slopes = np.zeros(alpha.size)
 
@@ -43,11 +45,9 @@ class TwoClassSweeps:
     ) -> tuple[Ints, float]:
         objective = self.objective
         loss = {HINGE: _HINGE, SQUARED_HINGE: _SQUARED, LOGISTIC: _LOGISTIC}[objective.loss]
-        columns = objective.signs, objective.caps, self.matrix.squared_row_norms, self.dual
+        per_row = objective.signs, objective.caps, self.matrix.squared_row_norms, self.dual
         settings = loss, float(multiplier), spring, cut, stride
-        kept, gap = _two_class_sweep(
-            self.matrix.arrays, rows, columns, settings, self.w, self.slopes
-        )
+        kept, gap = _two_class_sweep(self._stored, rows, per_row, settings, self.w, self.slopes)
         return rows[:kept], gap
 
 
@@ -69,12 +69,12 @@ class CrammerSingerSweeps:
         return float(self._pulls[np.arange(len(self._pulls)), self.objective.labels].sum())
 
     def sweep(
-        self, rows: Ints, multiplier: Floats, spring: float, cut: float, stride: float
+        self, rows: Ints, multiplier: Floats, spring: float, cut: float, _stride: float
     ) -> tuple[Ints, float]:
         objective = self.objective
-        columns = objective.labels, objective.caps, self.matrix.squared_row_norms, self._pulls
+        per_row = objective.labels, objective.caps, self.matrix.squared_row_norms, self._pulls
         settings = multiplier, spring, cut
-        kept, gap = _joint_sweep(self.matrix.arrays, rows, columns, settings, self.w, self.slopes)
+        kept, gap = _joint_sweep(self.matrix.rows, rows, per_row, settings, self.w, self.slopes)
         return rows[:kept], gap
 
 
@@ -84,31 +84,20 @@ class CrammerSingerSweeps:
 #   logistic       logit(α/c) + m + q (α - α₀) = 0, by Newton steps in the logit.
 @kernel
 def _two_class_sweep(
-    arrays: Arrays,
+    stored: Rows,
     rows: Ints,
-    columns: tuple[Floats, Floats, Floats, Floats],
+    per_row: tuple[Floats, Floats, Floats, Floats],
     settings: tuple[int, float, float, float, float],
     w: Floats,
     slopes: Floats,
 ) -> tuple[int, float]:
-    indptr, indices, data = arrays
-    signs, caps, norms, alpha = columns
+    signs, caps, norms, alpha = per_row
     loss, multiplier, spring, cut, stride = settings
     kept, gap, balance = 0, 0.0, w[-1]
     for visit in range(rows.size):
-        if visit + 2 < rows.size:  # The order is random, so the processor cannot guess it.
-            first = indptr[rows[visit + 2]]
-            for p in range(
-                first,
-                min(indptr[rows[visit + 2] + 1], first + np.uint64(AHEAD_ENTRIES)),
-                CACHE_LINE,
-            ):
-                prefetch(data, p)
-                prefetch(indices, p)
+        fetch_row(stored, np.uint64(rows[min(visit + AHEAD, rows.size - 1)]))
         i = np.uint64(rows[visit])
-        score = multiplier + spring * balance
-        for p in range(indptr[i], indptr[i + np.uint64(1)]):
-            score += data[p] * w[indices[p]]
+        score = row_dot(stored, i, w) + multiplier + spring * balance
         margin, old, cap, q = signs[i] * score, alpha[i], caps[i], norms[i] + spring
         slope = 1 - margin - (old / (2 * cap) if loss == _SQUARED else 0.0)
         if loss == _LOGISTIC:
@@ -132,8 +121,7 @@ def _two_class_sweep(
         if new != old:
             alpha[i], change = new, (new - old) * signs[i]
             balance += change
-            for p in range(indptr[i], indptr[i + np.uint64(1)]):
-                w[indices[p]] += change * data[p]
+            add_row(stored, i, change, w)
     w[-1] = balance
     return kept, gap
 
@@ -142,15 +130,15 @@ def _two_class_sweep(
 # are at most c e_y. So shift them to sum to 0, hold those that pass their limit, and repeat.
 @fast_kernel
 def _joint_sweep(
-    arrays: Arrays,
+    stored: SparseRows,
     rows: Ints,
-    columns: tuple[Ints, Floats, Floats, Floats],
+    per_row: tuple[Ints, Floats, Floats, Floats],
     settings: tuple[Floats, float, float],
     w: Floats,
     slopes: Floats,
 ) -> tuple[int, float]:
-    indptr, indices, data = arrays
-    labels, caps, norms, pulls = columns
+    indptr, indices, data = stored
+    labels, caps, norms, pulls = per_row
     multiplier, spring, cut = settings
     k, kept, gap = w.shape[1], 0, 0.0
     leads, free, inside = np.empty(k), np.empty(k), np.empty(k, np.bool_)

@@ -3,6 +3,7 @@
 from itertools import combinations, islice
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from linsep.matrix.base import UNDERFLOW, Matrix
@@ -18,6 +19,8 @@ DAMPINGS = (1e-15, 1e-13, 1e-10, 1e-7, 1e-3)
 CLEAR_PIVOT = 100
 # A single-precision Gram matrix is off by about 1e-7 of its diagonal, so a pivot this size is sure.
 SINGLE_PIVOT = 1e-4
+# Up to this many rows join a Gram matrix in place, which costs less than making theirs apart.
+FEW_ROWS = 200
 # Refinement stops at this share of the first residual, squared.
 REFINED = 1e-16
 MOST_REFINEMENTS = 50
@@ -81,11 +84,16 @@ class Cholesky:
         change = curvature - self._curvature
         if self.staleness:
             change *= np.abs(change) > self.staleness * curvature
-        changed = np.count_nonzero(change != 0)
-        if 2 * changed > np.count_nonzero(curvature != 0):
+        changed = np.flatnonzero(change != 0)
+        if 2 * changed.size > np.count_nonzero(curvature != 0):
             return False
-        if changed:
-            self._gram += self._form(change)
+        if changed.size:
+            if changed.size > FEW_ROWS:
+                self._gram += self._form(change)
+            else:
+                rows = self.matrix.to_array(changed).T
+                scaled = rows * change[changed]
+                self._gram = dgemm(1, scaled, rows, 1, self._gram.T, trans_b=1, overwrite_c=1).T
             self._curvature += change
             # Rows that leave cancel only up to rounding, at the scale of the most there ever was.
             np.maximum(self._peak, self._gram.diagonal(), out=self._peak)
