@@ -14,7 +14,7 @@ import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
 from linsep.solvers.balance import rows_inside
-from linsep.solvers.newton.compiled import method_for
+from linsep.solvers.newton.compiled import quickest_newton
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import WARM_SOFTNESS, newton
 from linsep.solvers.request import Candidate, Request
@@ -40,7 +40,7 @@ MOST_STEPS = 400
 
 def near_margin(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
     if not is_tall(objective, ROWS_A_COLUMN, LEAST_ROWS):
-        return newton(objective, request, may_compile=True)
+        return newton(objective, request)
     sample = thinned(objective, request.seed)
     start = request.start or next(near_margin(sample, replace(request, tol=SAMPLE_TOL)))
     working, matrix = WorkingSet(objective, start.theta, sample), objective.matrix
@@ -67,7 +67,7 @@ def _first_softness(typical_distance: float) -> float:
 class _Rounds:
     def __init__(self, working: WorkingSet, request: Request, softness: float) -> None:
         self.working, self.objective, self.softness = working, working.objective, softness
-        self.tol, self.budget = request.tol, request.budget
+        self.request, self.tol, self.budget = request, request.tol, request.budget
         self.widenings = 0
 
     def candidates(self) -> Iterator[Candidate]:
@@ -80,7 +80,7 @@ class _Rounds:
         """Work on the present set. Returns whether there is a new one to work on."""
         working, n_rows = self.working, self.objective.matrix.n_rows
         part, start, held = working.problem()
-        method = method_for(part, may_compile=True)(part, start, self.softness, self.budget, held)
+        method = quickest_newton(part, replace(self.request, start=start), self.softness, held)
         last_pass = self.budget.steps
         for guess in method.rounds(most_steps):
             is_solved = guess <= self.tol / 2 and self._drift(part, method) <= self.tol / 4

@@ -40,6 +40,7 @@ class Request:
     budget: Budget
     seed: int = 0
     start: Candidate | None = None
+    compile_dense_steps: bool = False  # Whether that gains enough to be worth the compiler's time.
 
 
 # A solver yields a candidate whenever it believes that it is within `tol`, and goes on if asked

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,8 @@ from linsep.solvers.tall_smooth import newton_from_sample
 # Coordinate descent slows down as c ‖x‖² grows. Up to this, as for rows of unit length and a usual
 # C, it takes about as long as this many passes.
 MOST_STIFFNESS, DESCENT_PASSES = 16, 10
+# With more dense entries than this, passes outweigh the Newton steps, however those are taken.
+MOST_FOR_COMPILED_STEPS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ def candidates(
         stiffness=_stiffness(objective),
         columns_chosen=columns_chosen,
     )
+    if isinstance(matrix, DenseView) and matrix.n_stored <= MOST_FOR_COMPILED_STEPS:
+        request = replace(request, compile_dense_steps=True)
     for solver in select(shape):
         yield from solver(objective, request)
         if request.budget.exhausted:

@@ -17,9 +17,9 @@ from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Floats
 from linsep.runtime.kernels import inner_kernel, kernel
 from linsep.solvers.newton.line_search import FIRST_BRACKET, MOST_PROBES, narrowed
-from linsep.solvers.newton.method import LEAST_CURVATURE, Newton, Progress
+from linsep.solvers.newton.method import LEAST_CURVATURE, NOTHING_HELD, Held, Newton, Progress
 from linsep.solvers.newton.terms import Ramp
-from linsep.solvers.request import Objective
+from linsep.solvers.request import Candidate, Objective, Request
 from linsep.solvers.systems.cholesky import CLEAR_PIVOT, DAMPINGS
 
 # Past any of these, BLAS, LAPACK and the threaded products gain more than the calls cost.
@@ -27,13 +27,19 @@ WIDEST_SPARSE, WIDEST_DENSE = 200, 64
 MOST_STORED = 1 << 20
 
 
-def method_for(objective: Objective, may_compile: bool) -> type[Newton]:
+def quickest_newton(
+    objective: Objective, request: Request, softness: float, held: Held = NOTHING_HELD
+) -> Newton:
+    """The method, at `request.start`."""
     matrix = objective.matrix
-    is_sparse = isinstance(matrix, SparseMatrix)
-    is_short = matrix.width <= (WIDEST_SPARSE if is_sparse else WIDEST_DENSE)
+    if isinstance(matrix, SparseMatrix):
+        is_short = matrix.width <= WIDEST_SPARSE
+    else:
+        is_short = matrix.width <= WIDEST_DENSE and request.compile_dense_steps
     is_plain = objective.loss is HINGE and not objective.penalty.l1_ratio
     suits = is_plain and isinstance(objective, BinaryObjective) and matrix.n_stored <= MOST_STORED
-    return CompiledNewton if suits and is_short and (is_sparse or may_compile) else Newton
+    method = CompiledNewton if suits and is_short else Newton
+    return method(objective, cast(Candidate, request.start), softness, request.budget, held)
 
 
 class _Hinge(NamedTuple):

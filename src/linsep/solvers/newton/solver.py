@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from linsep.certificates.losses import HINGE
-from linsep.solvers.newton.compiled import method_for
+from linsep.solvers.newton.compiled import quickest_newton
 from linsep.solvers.newton.method import MOST_STEPS, Newton
 from linsep.solvers.request import Candidate, Objective, Request
 
@@ -17,11 +17,10 @@ WARM_SOFTNESS = 0.06
 
 
 def newton(
-    objective: Objective, request: Request, most_steps: int = MOST_STEPS, may_compile: bool = False
+    objective: Objective, request: Request, most_steps: int = MOST_STEPS
 ) -> Iterator[Candidate]:
-    """A small dense fit must not wait for the compiler, so only `may_compile` lets dense rows."""
     objective = replace(objective, matrix=objective.matrix.compact())
-    return newton_candidates(_started(objective, request, may_compile), request.tol, most_steps)
+    return newton_candidates(_started(objective, request), request.tol, most_steps)
 
 
 def newton_candidates(
@@ -35,15 +34,14 @@ def newton_candidates(
     yield method.candidate
 
 
-def _started(objective: Objective, request: Request, may_compile: bool) -> Newton:
-    method = method_for(objective, may_compile)
+def _started(objective: Objective, request: Request) -> Newton:
     if request.start is not None:
-        return method(objective, request.start, WARM_SOFTNESS, request.budget)
+        return quickest_newton(objective, request, WARM_SOFTNESS)
     softness = 1.0
     if objective.loss is HINGE:
         spread = objective.matrix.gram_diagonal(objective.caps) / objective.matrix.n_rows
         softness = max(softness, float(np.median(spread)) * spread.size / FIRST_STIFFNESS)
-    return method(objective, origin(objective), softness, request.budget)
+    return quickest_newton(objective, replace(request, start=origin(objective)), softness)
 
 
 def origin(objective: Objective) -> Candidate:
