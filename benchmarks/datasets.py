@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
-from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize
+
+from benchmarks.embed import EMBEDDINGS
 
 DATA = Path(os.environ.get("LINSEP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FASHION = Path(os.environ.get("LINSEP_FASHION", "/usr/share/datasets/fashion-mnist"))
@@ -88,16 +88,17 @@ WORKLOADS = {
 }
 
 
-def _embedded_posts():
-    """The posts as 768 float32 columns of unit length, by latent semantic analysis."""
-    X, y = tfidf("news20")
-    X = TruncatedSVD(768, n_iter=2, random_state=0).fit_transform(X.astype(np.float32))
-    return np.ascontiguousarray(normalize(X)), y
+def _definitions():
+    with np.load(EMBEDDINGS) as saved:
+        return saved["X"], saved["y"]
 
 
-# Other kinds of data, on which no constant of the solvers was chosen.
+# WordNet's files of animals, people and plants.
+LIVING = [5, 18, 20]
+
+# Other kinds of data, on which no solver was tuned.
 HELD_OUT = {
-    "news20-lsa768": lambda: _against_rest(_embedded_posts(), range(10)),
-    "shuttle-raw": lambda: _against_rest(table("shuttle.parquet"), "High"),
-    "htru2-scaled": lambda: _against_rest(table("htru2.parquet"), "1", scale=True),
+    "wordnet-mpnet": lambda: _against_rest(_definitions(), LIVING),
+    "letter-raw": lambda: _against_rest(table("letter.parquet"), list("AEIOU")),
+    "sms-counts": lambda: counts("sms_spam"),
 }

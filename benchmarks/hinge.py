@@ -38,7 +38,10 @@ def main():
     print(f"Geometric mean: {geometric_mean(ratios):.2f} times as fast as LinearSVC()")
     if not sys.argv[1:]:
         for name in HELD_OUT:
-            compare(name)
+            try:
+                compare(name)
+            except FileNotFoundError as missing:
+                print(f"{name:18}skipped: {missing.filename} is missing")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from linsep.inputs.features import check_features
 from linsep.matrix import storage
 from linsep.matrix.storage import as_matrix
+from linsep.matrix.subset import Subset
 from linsep.runtime.workers import start_workers
 
 exact = np.vectorize(Fraction, otypes=[object])
@@ -59,6 +60,24 @@ def test_products_for_several_classes_and_of_squares(stored):
     np.testing.assert_array_equal(matrix.compact().to_array(every_row), Z)
     some_columns = matrix.take_columns(np.array([0, 4]))
     np.testing.assert_array_equal(some_columns.to_array(every_row), Z[:, [0, 4, 7]])
+
+
+@pytest.mark.parametrize("count", [0, 1, 6, 67])
+def test_products_with_some_rows(stored, count):
+    X, features = stored
+    matrix = as_matrix(features)
+    rng = np.random.default_rng(1)
+    rows, theta, u = rng.permutation(90)[:count], rng.normal(size=8), rng.normal(size=count)
+    Z = np.c_[X - matrix.centre, np.ones(90)][rows]
+    np.testing.assert_allclose(matrix.times_at(theta, rows), Z @ theta, rtol=1e-9)
+    np.testing.assert_allclose(matrix.transpose_times_at(u, rows), u @ Z, rtol=1e-9)
+    subset = Subset(matrix, rows)
+    np.testing.assert_allclose(subset.times(theta), Z @ theta, rtol=1e-9)
+    np.testing.assert_allclose(subset.transpose_times(u), u @ Z, rtol=1e-9)
+    np.testing.assert_allclose(subset.gram(u), Z.T @ (u[:, None] * Z), rtol=1e-9)
+    np.testing.assert_array_equal(subset.compact().to_array(np.arange(count)), Z)
+    backwards = np.arange(count)[::-1]
+    np.testing.assert_array_equal(subset.subset(backwards).to_array(backwards), Z)
 
 
 def test_enclosures_hold_the_exact_products_tightly(stored):

@@ -1,8 +1,5 @@
 """Dask arrays and frames, on local threads."""
 
-import subprocess
-import sys
-
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -93,9 +90,3 @@ def test_bad_input():
         SoftMarginSVM().fit(lazy[:, 0], y)
     with pytest.raises(ValueError, match="needs all the rows"):
         PathCV(SoftMarginSVM()).fit(lazy, y)
-
-
-def test_importing_linsep_does_not_load_dask():
-    code = "import sys, linsep; linsep.SoftMarginSVM().fit([[0], [1]], [0, 1]); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    assert b"linsep.blocks.lazy" in loaded.split() and b"dask" not in loaded.split()

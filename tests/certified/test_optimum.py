@@ -49,8 +49,9 @@ def test_no_lower_bound_is_above_the_optimum(seed, loss, l1_ratio, log_c):
     check(*random_problem(seed, 12 + seed % 20, 1 + seed % 7, n_classes), loss, 10**log_c, l1_ratio)
 
 
-@pytest.mark.parametrize("l1_ratio", [0, 1])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    ("loss", "l1_ratio"), [*((loss, ratio) for loss in LOSSES for ratio in (0, 1)), ("hinge", 0.5)]
+)
 def test_tall(loss, l1_ratio):
     check(*random_problem(1, 9000, 16), loss, 0.01, l1_ratio)
 

@@ -12,25 +12,27 @@ from linsep.certificates.losses import HINGE
 from linsep.certificates.penalty import Penalty
 from linsep.matrix.storage import as_matrix
 from linsep.runtime.budget import Budget
-from linsep.solvers.newton.compiled import CompiledNewton, method_for
+from linsep.solvers.newton.compiled import CompiledNewton, quickest_newton
 from linsep.solvers.newton.method import Held, Newton
 from linsep.solvers.newton.solver import origin
+from linsep.solvers.request import Request
 from linsep.solvers.systems.cholesky import SinglePrecisionCholesky
 from tests.certified.oracle import optimum, random_problem
 
 
 @pytest.mark.parametrize("held", [Held(), Held(np.linspace(-2, 2, 13), 50.0)])
 @pytest.mark.parametrize("intercept", ["free", "penalized", "none"])
-def test_the_compiled_step_is_the_general_one(intercept, held):
+@pytest.mark.parametrize("storage", [sp.csr_array, np.asarray])
+def test_the_compiled_step_is_the_general_one(storage, intercept, held):
     X, y, weights = random_problem(0, 400, 12)
-    matrix = as_matrix(sp.csr_array(X * (np.abs(X) > 0.2)), intercept)
+    matrix = as_matrix(storage(X * (np.abs(X) > 0.2)), intercept)
     objective = BinaryObjective(
         matrix, 2.0 * y - 1, weights, HINGE, Penalty(0, intercept == "free")
     )
-    assert method_for(objective) is CompiledNewton
-    plain, compiled = (
-        kind(objective, origin(objective), 1.0, Budget(), held) for kind in (Newton, CompiledNewton)
-    )
+    plain = Newton(objective, origin(objective), 1.0, Budget(), held)
+    request = Request(1e-6, Budget(), start=origin(objective), compile_dense_steps=True)
+    compiled = quickest_newton(objective, request, 1.0, held)
+    assert isinstance(compiled, CompiledNewton)
     for method in (plain, compiled):
         list(islice(method.rounds(), 4))
     assert not compiled._is_blurred and compiled.budget.steps == plain.budget.steps > 8

@@ -80,15 +80,17 @@ def test_importing_loads_no_heavy_library():
     assert run_python(f"import sys, linsep; print(*set({heavy}) & set(sys.modules))") == []
 
 
-def test_a_small_fit_compiles_nothing(tmp_path):
+def test_a_small_fit_compiles_nothing_and_loads_no_dask(tmp_path):
     code = """
+import sys
 from sklearn.datasets import load_breast_cancer
 import linsep
 X, y = load_breast_cancer(return_X_y=True)
 for model in linsep.SoftMarginSVM(), linsep.LogisticRegression():
     print(linsep.verify(model.fit(X, y), X, y).ok)
+print("dask" in sys.modules)
 """
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True", "True"]
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["True", "True", "False"]
     assert list(tmp_path.rglob("*.nb?")) == []
 
 

@@ -98,10 +98,10 @@ class CertifiedClassifier(LinearClassifier):
         def solve(
             objective: Objective, position: int, rows: Ints | None, budget: Budget
         ) -> tuple[Solution, Certificate]:
-            places = user_rows(training, rows)
-            start = self._start(problem, objective, position, places) if is_warm else None
+            places = partial(user_rows, training, rows)  # Made late, to keep the peak memory low.
+            start = self._start(problem, objective, position, places()) if is_warm else None
             found = self._solve(objective, Request(self.tol, budget, seed, start), training, rows)
-            return found, _certificate(problem, found, stored(found.dual, places))
+            return found, _certificate(problem, found, stored(found.dual, places()))
 
         if problem.multi_class == "joint":
             results = [solve(JointObjective.of(problem, training, matrix), 0, None, budget)]

@@ -41,7 +41,7 @@ def _by_storage(sparse: Callable[..., Any], dense: Callable[..., Any]) -> Any:
         raise TypeError("Only a kernel can call this.")
 
     for storage, form, fastmath in ((SparseRows, sparse, False), (DenseRows, dense, FAST_MATH)):
-        options = {**INNER, "fastmath": fastmath}
+        options: Any = {**INNER, "fastmath": fastmath}
         overload(either, jit_options=options, strict=False)(_only_for(storage, form))
     return either
 

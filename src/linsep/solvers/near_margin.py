@@ -13,12 +13,14 @@ from typing import cast
 import numpy as np
 
 from linsep.certificates.binary import BinaryObjective
+from linsep.runtime.arrays import Floats
 from linsep.solvers.balance import rows_inside
 from linsep.solvers.newton.compiled import quickest_newton
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import WARM_SOFTNESS, newton
 from linsep.solvers.request import Candidate, Request
 from linsep.solvers.sample import is_tall, thinned
+from linsep.solvers.shortfalls import evidence_in
 from linsep.solvers.working_set import WorkingSet
 
 # With fewer rows than this, a working set saves less than it costs.
@@ -41,12 +43,10 @@ MOST_STEPS = 400
 def near_margin(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
     if not is_tall(objective, ROWS_A_COLUMN, LEAST_ROWS):
         return newton(objective, request)
-    sample = thinned(objective, request.seed)
-    start = request.start or next(near_margin(sample, replace(request, tol=SAMPLE_TOL)))
-    working, matrix = WorkingSet(objective, start.theta, sample), objective.matrix
+    working, matrix = WorkingSet(objective, *_first_plane(objective, request)), objective.matrix
     size = int(FIRST_SIZE * math.sqrt(matrix.n_rows * matrix.width))
     if request.start is not None and request.start.pull.any():
-        working.resume(size // 2, start.pull)
+        working.resume(size // 2, request.start.pull)
         return _Rounds(working, request, WARM_SOFTNESS).candidates()
     return _Rounds(working, request, _first_softness(working.start_afresh(size))).candidates()
 
@@ -54,10 +54,17 @@ def near_margin(objective: BinaryObjective, request: Request) -> Iterator[Candid
 def near_margin_of_start(objective: BinaryObjective, request: Request) -> Iterator[Candidate]:
     """From a start that is nearly the optimum, whose rows on the margin tell how many to take."""
     start = cast(Candidate, request.start)
-    working = WorkingSet(objective, start.theta, thinned(objective, request.seed))
+    working = WorkingSet(objective, *_first_plane(objective, request))
     on_margin = rows_inside(start.pull * objective.signs, objective.caps)
     working.resume(ROWS_A_CURVED_ROW * max(on_margin.size, objective.matrix.width) // 2, start.pull)
-    return _Rounds(working, request, LEAST_SOFTNESS).candidates()
+    return _Rounds(working, request, WARM_SOFTNESS).candidates()
+
+
+def _first_plane(objective: BinaryObjective, request: Request) -> tuple[Floats, Floats]:
+    """The start's θ, or else a sample's, and the sample's evidence for each of its weights."""
+    sample = thinned(objective, request.seed)
+    start = request.start or next(near_margin(sample, replace(request, tol=SAMPLE_TOL)))
+    return start.theta, evidence_in(sample, start.theta)
 
 
 def _first_softness(typical_distance: float) -> float:

@@ -23,9 +23,9 @@ from linsep.solvers.sparse.lasso import proximal_newton
 from linsep.solvers.systems.choose import MOST_FACTORED, NARROW
 from linsep.solvers.tall_smooth import newton_from_sample
 
-# Coordinate descent slows down as c ‖x‖² grows. Up to this, as for rows of unit length and a usual
-# C, it takes about as long as this many passes.
-MOST_STIFFNESS, DESCENT_PASSES = 16, 10
+# On dense rows, coordinate descent takes about as long as this many passes, and more for each unit
+# of c ‖x‖². Past the last of these it stalls. Rows of unit length at a usual C are well within it.
+DESCENT_PASSES, PASSES_A_UNIT, MOST_STIFFNESS = 30, 10, 16
 # With more dense entries than this, passes outweigh the Newton steps, however those are taken.
 MOST_FOR_COMPILED_STEPS = 1 << 21
 
@@ -74,8 +74,9 @@ def select(shape: Shape) -> list[Solver]:
 def _suits_dense_descent(shape: Shape) -> bool:
     """The Gram matrices of the rows near the margin cost about d √(d/n) passes."""
     gram_passes = shape.n_columns * math.sqrt(shape.n_columns / shape.n_rows)
-    is_plain = shape.n_planes == 1 and not shape.l1_ratio and not shape.sparse
-    return is_plain and shape.stiffness <= MOST_STIFFNESS and gram_passes >= DESCENT_PASSES
+    descent_passes = DESCENT_PASSES + PASSES_A_UNIT * shape.stiffness
+    is_plain = shape.n_planes == 1 and not shape.l1_ratio
+    return is_plain and shape.stiffness <= MOST_STIFFNESS and descent_passes <= gram_passes
 
 
 def candidates(

@@ -17,12 +17,16 @@ INFORMATIVE = 0.5
 MOST_SCATTERED = 0.3
 
 
+def evidence_in(sample: BinaryObjective, theta: Floats) -> Floats:
+    """G, with 1 added for the penalty."""
+    near = np.abs(sample.signs - sample.matrix.times(theta)) < INFORMATIVE
+    return sample.matrix.gram_diagonal(near * sample.caps) + 1
+
+
 class Shortfalls:
-    def __init__(self, objective: BinaryObjective, sample: BinaryObjective, theta: Floats) -> None:
-        self.objective = objective
-        near = np.abs(sample.signs - sample.matrix.times(theta)) < INFORMATIVE
-        self._evidence = sample.matrix.gram_diagonal(near * sample.caps) + 1
-        self._doubt = objective.matrix.squares_times(1 / self._evidence)
+    def __init__(self, objective: BinaryObjective, theta: Floats, evidence: Floats) -> None:
+        self.objective, self._evidence = objective, evidence
+        self._doubt = objective.matrix.squares_times(1 / evidence)
         self._read_all(theta)
 
     def at(self, theta: Floats, exact: Ints) -> Floats:

@@ -17,10 +17,10 @@ SETTLED = 1e-12
 class WorkingSet:
     """A row outside the set is held: at α = c if it is `_capped`, and at α = 0 if not."""
 
-    def __init__(self, objective: BinaryObjective, theta: Floats, sample: BinaryObjective) -> None:
+    def __init__(self, objective: BinaryObjective, theta: Floats, evidence: Floats) -> None:
         self.objective, self.theta = objective, theta
         self._rows: Ints = np.zeros(0, np.intp)
-        self._shortfalls = Shortfalls(objective, sample, theta)
+        self._shortfalls = Shortfalls(objective, theta, evidence)
         self._shortfall = self._latest = self._shortfalls.at(theta, self._rows)
         self._once_wrong, self._pull = self._rows, np.zeros(0)
         self._capped = np.zeros(objective.matrix.n_rows, bool)

@@ -75,7 +75,7 @@ class Newton:
         self.objective, self.budget, self.held, self.softness = objective, budget, held, softness
         self.theta, self.pull = start.theta, start.pull
         self.scores = objective.matrix.times(self.theta)
-        self._system = newton_system(objective, budget, exact)
+        self._system = newton_system(objective, budget, softness, exact)
         self._loss = loss_term(objective, start.pull, softness)
         self._penalised = np.ones(self.theta.shape)
         self._penalised[..., -1] = not objective.penalty.free_intercept

@@ -25,9 +25,11 @@ SOFTMAX_WORK = 1e8
 LOGISTIC_STALENESS = 0.1
 # From this many columns, single precision saves more than rounding the rows to it costs.
 LEAST_SINGLE_WIDTH = 128
+# A hinge that is rounded off more narrowly than this is too stiff for single precision.
+LEAST_SINGLE_SOFTNESS = 0.1
 
 
-def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> System:
+def newton_system(objective: Objective, budget: Budget, softness: float, exact: bool) -> System:
     """`exact` asks for every row's present curvature, so that the last steps gain the most."""
     matrix, l1_ratio = objective.matrix, objective.penalty.l1_ratio
     is_wide = isinstance(matrix, SparseMatrix) and matrix.width > NARROW
@@ -38,9 +40,9 @@ def newton_system(objective: Objective, budget: Budget, exact: bool = False) -> 
         joint = isinstance(objective, JointObjective)
         return ColumnSpace(matrix, budget, sums_to_zero=joint and not l1_ratio)
     staleness = LOGISTIC_STALENESS if objective.loss is LOGISTIC and not exact else 0
-    is_smooth = objective.loss is not HINGE and objective.penalty.ridge == 1
+    is_soft = objective.loss is not HINGE or softness >= LEAST_SINGLE_SOFTNESS
     is_heavy = not isinstance(matrix, SparseMatrix) and matrix.width >= LEAST_SINGLE_WIDTH
-    rough = is_smooth and is_heavy and not exact
+    rough = is_soft and is_heavy and objective.penalty.ridge == 1 and not exact
     return (SinglePrecisionCholesky if rough else Cholesky)(matrix, staleness)
 
 
