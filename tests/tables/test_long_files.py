@@ -31,12 +31,18 @@ def test_a_row_that_ends_a_run_is_no_row_of_totals(runs_of):
     assert (grid.lines[-1], grid.cells.row(-1)) == (201, ("total", "1", "2"))
 
 
-def test_a_short_line_that_ends_a_run_is_no_remark(runs_of):
+@pytest.mark.parametrize("empty_rows", [0, 1])
+@pytest.mark.parametrize("n_rows", [201, 350, 600])
+def test_a_short_line_is_refused_wherever_the_table_ends(runs_of, n_rows, empty_rows):
+    lines = with_second_run_ending_in("truncated\n")[:n_rows]
+    lines[200:200] = [",,\n"] * empty_rows
     with pytest.raises(ValueError, match="line 201: 1 cell"):
-        runs_of(with_second_run_ending_in("truncated\n"))[1]()
+        for run in runs_of(lines):
+            run()
 
 
 @pytest.mark.parametrize("empty_rows", [0, 1000])
 def test_the_footer_of_the_file_is_left_out(runs_of, empty_rows):
-    grid = runs_of([*ROWS[:199], "Total,1,2\n", *[",,\n"] * empty_rows])[1]()
-    assert grid.lines[-1] == 200
+    runs = runs_of([*ROWS[:499], "Total,1,2\n", *[",,\n"] * empty_rows])
+    assert len(runs) > 1
+    assert [line for run in runs for line in run().lines] == list(range(2, 501))

@@ -29,7 +29,8 @@ TEXT_GROWTH, PACKED_GROWTH = 3, 12
 # The starts of files that cannot be entered midway. Little-endian UTF-32 starts as UTF-16 does.
 _WIDE_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _SEALED = (GZIP_START, *_WIDE_STARTS, *WORKBOOK_STARTS)
-_EMPTY_ROW = re.compile(rb'[\s,;|"]*')
+# What empty rows are made of.
+_BLANK = b' \t\r\n,;|"'
 
 Run = Callable[[], Grid]
 
@@ -106,6 +107,12 @@ class _Mark(NamedTuple):
 
     offset: int
     line: int
+    last_filled: int = 0  # The last line before it that is not empty.
+
+    def after(self, text: bytes) -> "_Mark":
+        line, filled = self.line + text.count(b"\n"), len(text.rstrip(_BLANK))
+        last_filled = line - text.count(b"\n", filled) if filled else self.last_filled
+        return _Mark(self.offset + len(text), line, last_filled)
 
 
 @dataclass(frozen=True)
@@ -123,13 +130,10 @@ class _Text:
         with self.path.open("rb") as file:
             file.seek(start.offset)
             body = Source(self.name, file.read(stop.offset - start.offset))
-            # A footer is short, but any number of empty rows may follow it.
-            is_far_from_end = stop.line + MARGIN_ROWS < self.end.line
-            goes_on = is_far_from_end and not _EMPTY_ROW.fullmatch(file.readline(HEAD_BYTES))
         with self._renumbering(start.line - 1):
             body = replace(body, data=self.header + as_utf8(body, self.options.encoding)[0])
         with self._renumbering(shift := start.line - 1 - self.header.count(b"\n")):
-            grid = read_sheet(body, replace(self.options, encoding=None), (), goes_on)
+            grid = read_sheet(body, replace(self.options, encoding=None), (), stop != self.end)
         return replace(grid, lines=grid.lines + shift, notes=self.notes)
 
     @contextmanager
@@ -154,15 +158,17 @@ def _text(
     own = replace(options, separator=top.separator, header=True)
     start = len(whole_rows) - len(whole_rows.split(b"\n", first_line - 1)[-1])
     with path.open("rb") as file:
-        marks = list(_marks(file, _Mark(start, first_line)))
-    text = _Text(head.name, path, own, header.getvalue().encode(), top.notes, marks[-1])
+        first, *cuts, end = _marks(file, _Mark(start, first_line))
+    # Only the last run is searched for a footer, so it must hold all that could be one.
+    marks = [first, *(cut for cut in cuts if cut.line + MARGIN_ROWS < end.last_filled), end]
+    text = _Text(head.name, path, own, header.getvalue().encode(), top.notes, end)
 
     def runs(most_rows: int) -> list[Run]:
         ends = marks[:1]
         for last, mark in pairwise(marks[1:]):
             if mark.offset - ends[-1].offset > most_bytes or mark.line - ends[-1].line > most_rows:
                 ends.append(last)
-        return [partial(text.read, *run) for run in pairwise([*ends, marks[-1]])]
+        return [partial(text.read, *run) for run in pairwise([*ends, end])]
 
     return LongFile(head.name, top.cells.schema, False, runs)
 
@@ -175,10 +181,10 @@ def _marks(file: BinaryIO, mark: _Mark) -> Iterator[_Mark]:
         rest += chunk
         if end := _last_row_end(rest):
             yield mark
-            mark, rest = _Mark(mark.offset + end, mark.line + rest.count(b"\n", 0, end)), rest[end:]
+            mark, rest = mark.after(rest[:end]), rest[end:]
     if rest:
         yield mark
-    yield _Mark(mark.offset + len(rest), mark.line + bool(rest))
+    yield mark.after(rest)
 
 
 def _last_row_end(data: bytes) -> int:
