@@ -30,7 +30,7 @@ SAMPLE_TOL = 2e-2
 # A sample's plane is off by about √(d/n), so about √(n d) rows are on the wrong side of its margin.
 FIRST_SIZE = 10
 # The hinge is first rounded off over the width of the set, within these limits.
-LEAST_SOFTNESS, MOST_SOFTNESS = 0.01, 0.3
+LEAST_SOFTNESS, MOST_SOFTNESS = 0.01, 1.0
 # Later sets hold this many rows for each one in the rounded-off part of the hinge.
 ROWS_A_CURVED_ROW = 4
 # A Newton step costs about this many times as much for each of its rows as a pass does.
