@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from linsep.certificates.joint import JointObjective
-from linsep.certificates.losses import LOGISTIC
+from linsep.certificates.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from linsep.runtime.arrays import Ints
 from linsep.solvers.balance import balanced_dual
 from linsep.solvers.newton.method import Newton
@@ -22,8 +22,14 @@ from linsep.solvers.sparse.sweeps import CrammerSingerSweeps, TwoClassSweeps
 
 # κ, as a share of a typical ‖x‖². A stiffer spring would shorten every step.
 SPRING = 0.03
-# Descent has stalled when this many sweeps do not cut the gap by this factor.
-STALL_SWEEPS, STALL_FACTOR = 20, 3
+# Descent has stalled when, at its present rate, it would take more sweeps than the finisher costs.
+# That is the most for a hinge on sparse rows, where each Newton step takes many products.
+SPARSE_PATIENCE = {HINGE: 5000, SQUARED_HINGE: 5000, LOGISTIC: 1000}
+DENSE_PATIENCE = 200
+# The rate is checked this often, and measured over at least this many sweeps.
+RATE_SWEEPS = 10
+# Descent often picks up once the rows have sorted themselves, so it gets this share in any case.
+TRIAL_SHARE = 0.05
 # The first candidate is offered at this share of `tol`, going by the sweeps' own measure.
 FIRST_AIM = 0.75
 # A sweep measures each row's gap on arrival, and so misses about this share of its own gain.
@@ -42,7 +48,7 @@ FIRST_STIFFNESS = 10
 
 def dual_descent(objective: Objective, request: Request) -> Iterator[Candidate]:
     descent = _Descent(objective, request)
-    yield from descent.candidates()
+    yield from descent.candidates(SPARSE_PATIENCE[objective.loss])
     softness = float(np.median(objective.caps)) * descent.typical_norm / FIRST_STIFFNESS
     # Far from the end, the w of a logistic α can be much worse than none.
     start = origin(objective) if objective.loss is LOGISTIC else descent.candidate
@@ -57,7 +63,7 @@ def dual_descent(objective: Objective, request: Request) -> Iterator[Candidate]:
 def descent_then(finisher: Solver, objective: Objective, request: Request) -> Iterator[Candidate]:
     """For dense rows. Where descent stalls, it has at least found the rows near the margin."""
     descent = _Descent(objective, request)
-    yield from descent.candidates()
+    yield from descent.candidates(DENSE_PATIENCE)
     if request.budget.exhausted:
         yield descent.candidate
     else:
@@ -95,12 +101,12 @@ class _Descent:
             theta[..., -1] = self.multiplier
         return Candidate(theta, self.sweeps.pull, "coordinate descent")
 
-    def candidates(self) -> Iterator[Candidate]:
+    def candidates(self, patience: int) -> Iterator[Candidate]:
         """Sweep until it stalls. Only a sweep of all the rows can tell that the gap is small."""
         n_rows, target = self.sweeps.matrix.n_rows, self.tol * FIRST_AIM
         rows: Ints = np.arange(n_rows)
         cut, review_at = math.inf, 0.0
-        gaps = [1.0] * STALL_SWEEPS
+        gaps = [1.0]
         while self.budget.spend():
             is_review = rows.size == n_rows
             rows, cut, gap = self._sweep(rows, cut)
@@ -117,11 +123,9 @@ class _Descent:
             if gap > target and self.budget.steps > SETTLING_SWEEPS:
                 self._revisit_restless(rows, cut)
             gaps.append(gap)
-            if len(gaps) == 2 * STALL_SWEEPS:
-                earlier, later = np.median(np.reshape(gaps, (2, -1)), axis=1)
-                if not STALL_FACTOR * later < earlier:
-                    return
-                del gaps[:STALL_SWEEPS]
+            is_due = len(gaps) % RATE_SWEEPS == 1 and len(gaps) > TRIAL_SHARE * patience
+            if is_due and not len(gaps) + _to_go(gaps, target) < patience:
+                return
 
     def _sweep(self, rows: Ints, cut: float) -> tuple[Ints, float, float]:
         """The rows that stay, the next cut, which is twice their typical slope, and their gap."""
@@ -137,8 +141,19 @@ class _Descent:
 
     def _revisit_restless(self, rows: Ints, cut: float) -> None:
         restless = rows[np.abs(self.sweeps.slopes[rows]) > cut]
-        for stride in [RESTLESS_STRIDE] * (EXTRA_VISITS - 1) + [1.0]:
-            self._visit(restless, math.inf, stride)
+        self._visit(np.tile(restless, EXTRA_VISITS - 1), math.inf, RESTLESS_STRIDE)
+        self._visit(restless, math.inf, 1.0)
 
     def _visit(self, rows: Ints, cut: float, stride: float) -> tuple[Ints, float]:
         return self.sweeps.sweep(rows, self.multiplier, self.spring, cut, stride)
+
+
+def _to_go(gaps: list[float], target: float) -> float:
+    """Sweeps until the gap is at `target`, if it falls on as it did in the later half of them."""
+    span = max(len(gaps) // 4, RATE_SWEEPS)
+    if len(gaps) < 2 * span:
+        return 0.0
+    earlier, later = np.median(np.reshape(gaps[-2 * span :], (2, span)), axis=1)
+    if not 0 < later < earlier:
+        return math.inf
+    return span * math.log(later / target) / math.log(earlier / later)

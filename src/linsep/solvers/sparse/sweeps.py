@@ -18,11 +18,14 @@ from linsep.certificates.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from linsep.matrix.rows import Rows, SparseRows, add_row, fetch_row, row_dot
 from linsep.matrix.sparse import SparseMatrix
 from linsep.runtime.arrays import Floats, Ints
-from linsep.runtime.kernels import fast_kernel, kernel
+from linsep.runtime.kernels import fast_kernel, inner_kernel, kernel
 
 _HINGE, _SQUARED, _LOGISTIC = range(3)
 # The order is random, so each row is asked for this many visits early.
 AHEAD = 2
+# A Newton step in the logit that is longer than this can overshoot by far, since α grows as exp.
+SAFE_STEP = 0.5
+MOST_LOGIT_STEPS = 60
 
 
 class TwoClassSweeps:
@@ -105,7 +108,10 @@ def _two_class_sweep(
             new = cap / (1 + math.exp(-logit))
             slope = logit + margin + q * (new - old)
             gap += new * (1 - new / cap) * slope * slope / 2
-            logit -= min(max(slope / (1 + q * new * (1 - new / cap)), -2.0), 2.0)
+            step = slope / (1 + q * new * (1 - new / cap))
+            logit = (
+                logit - step if abs(step) < SAFE_STEP else _best_logit(old, cap, margin, q, logit)
+            )
             new = cap / (1 + math.exp(-logit))
         elif (old == 0 and slope < -cut) or (loss == _HINGE and old == cap and slope > cut):
             continue
@@ -124,6 +130,22 @@ def _two_class_sweep(
             add_row(stored, i, change, w)
     w[-1] = balance
     return kept, gap
+
+
+# The root of t + m + q (c σ(t) - α₀), which rises with t, by Newton steps inside a bracket.
+@inner_kernel
+def _best_logit(old: float, cap: float, margin: float, q: float, logit: float) -> float:
+    low, high = -margin - q * (cap - old), -margin + q * old
+    logit = min(max(logit, low), high)
+    for _ in range(MOST_LOGIT_STEPS):
+        share = 1 / (1 + math.exp(-logit))
+        slope = logit + margin + q * (cap * share - old)
+        step = slope / (1 + q * cap * share * (1 - share))
+        if abs(step) < SAFE_STEP:
+            return logit - step
+        low, high = (low, logit) if slope > 0 else (logit, high)
+        logit = logit - step if low < logit - step < high else (low + high) / 2
+    return logit
 
 
 # With q = ‖x‖² + spring, a row's best pulls u are the nearest to u₀ + (e_y - f)/q that sum to 0 and
