@@ -96,3 +96,13 @@ def test_l1_gives_exact_zeros_to_columns_of_noise(loss):
     X = rng.normal(size=(300, 20))
     model = estimator(loss, C=0.02, l1_ratio=1).fit(X, X[:, 0] - X[:, 1] > 0)
     assert np.flatnonzero(model.coef_).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_descent_sees_raw_word_counts_through(loss):
+    """Long rows make the first sweeps slow, and a logistic visit prone to overshoot."""
+    rng = np.random.default_rng(6)
+    X = sp.csr_array(rng.poisson(30 / np.arange(3, 1503), (150, 1500)).astype(float))
+    y = X @ rng.normal(size=1500)
+    model = check(X, y > np.median(y), np.ones(150), loss)
+    assert model.certificate_.solver == "coordinate descent"

@@ -1,5 +1,6 @@
 """Rows in compressed sparse form."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +12,13 @@ from linsep.matrix.rounding import enclose_column_sums, enclose_sum
 from linsep.matrix.rows import SparseRows, add_square
 from linsep.runtime.arrays import Floats, Ints, Sparse, read_only
 from linsep.runtime.kernels import fast_kernel, kernel
+from linsep.runtime.prefetch import prefetch
 from linsep.runtime.workers import MOST_CHUNKS, Workers, row_chunks
 
 # A sparse multiply-add costs about this many dense ones.
 ENTRY_COST = 4
+# How many entries early a column's sums are fetched.
+AHEAD = np.uint64(24)
 
 
 class SparseMatrix(Matrix):
@@ -26,8 +30,8 @@ class SparseMatrix(Matrix):
         self._rows = _rows_of(centred)
         work = ENTRY_COST * centred.nnz
         self._chunks = row_chunks(self.n_rows, work)
-        # Each chunk of Zᵀu fills a whole row of sums, which must not cost more than its entries.
-        most = min(MOST_CHUNKS, centred.nnz // (2 * self.width))
+        # Each chunk of Zᵀu fills a whole row of sums. So k chunks take about k·width + nnz/k.
+        most = min(MOST_CHUNKS, math.isqrt(centred.nnz // self.width))
         self._wide_chunks = row_chunks(self.n_rows, work, most)
 
     @property
@@ -224,11 +228,13 @@ def _compensated_transpose_times(
         sums[j, 2] += abs(term)
 
     indptr, indices, data = arrays
+    last = np.uint64(indices.size - 1)
     for i in range(start, stop):
         factor = u[i]
         if factor != 0.0:
             add(len(sums) - 1, factor * constant)
             for p in range(indptr[i], indptr[i + 1]):
+                prefetch(sums, np.int64(indices[min(p + AHEAD, last)]) * sums.shape[1])
                 add(indices[p], factor * data[p])
 
 

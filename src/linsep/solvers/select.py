@@ -13,13 +13,13 @@ from linsep.matrix.sparse import SparseMatrix
 from linsep.matrix.storage import evenly_spaced
 from linsep.matrix.view import DenseView
 from linsep.solvers.columns import on_columns
+from linsep.solvers.coordinates.dual_descent import descent_then, dual_descent
+from linsep.solvers.coordinates.lasso import proximal_newton
 from linsep.solvers.near_margin import near_margin, near_margin_of_start
 from linsep.solvers.newton.solver import newton
 from linsep.solvers.polished import interior_point, polished
 from linsep.solvers.request import Candidate, Objective, Request, Solver
 from linsep.solvers.span import in_row_span
-from linsep.solvers.sparse.dual_descent import descent_then, dual_descent
-from linsep.solvers.sparse.lasso import proximal_newton
 from linsep.solvers.systems.choose import MOST_FACTORED, NARROW
 from linsep.solvers.tall_smooth import newton_from_sample
 

@@ -15,10 +15,10 @@ from linsep.certificates.joint import JointObjective
 from linsep.certificates.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from linsep.runtime.arrays import Ints
 from linsep.solvers.balance import balanced_dual
+from linsep.solvers.coordinates.sweeps import CrammerSingerSweeps, TwoClassSweeps
 from linsep.solvers.newton.method import Newton
 from linsep.solvers.newton.solver import newton_candidates, origin
 from linsep.solvers.request import Candidate, Objective, Request, Solver, likely_objective
-from linsep.solvers.sparse.sweeps import CrammerSingerSweeps, TwoClassSweeps
 
 # κ, as a share of a typical ‖x‖². A stiffer spring would shorten every step.
 SPRING = 0.03

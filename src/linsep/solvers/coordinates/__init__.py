@@ -1,0 +1,1 @@
+"""Coordinate descent, for wide data such as text."""

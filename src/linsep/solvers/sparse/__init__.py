@@ -1,1 +1,0 @@
-"""Coordinate descent, for wide sparse data such as text."""
