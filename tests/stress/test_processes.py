@@ -11,11 +11,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.grid import LOSSES, estimator
 from linsep import SoftMarginSVM, load, save
 from linsep.runtime.budget import Budget
+from linsep.runtime.workers import start_workers
 from tests.certified.oracle import random_problem
 
 
@@ -41,6 +42,22 @@ def test_fits_in_several_threads_equal_those_made_alone(tall):
         together = list(pool.map(fit, LOSSES * 2))
     assert np.array_equal(together, alone * 2)
     assert all(library in threadpool_info() for library in blas_before)
+
+
+def test_blas_is_narrowed_by_one_thread_and_widened_by_another():
+    def widths():
+        return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+    first, second = start_workers(1), start_workers(1)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        with start_workers(1):
+            assert widths() == {1}
+        other.submit(first.__enter__).result()
+        assert widths() == {1}
+        with second:
+            other.submit(first.__exit__, None, None, None).result()
+            assert widths() == {1}
+        assert widths() == {2}
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,13 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _release_claim() -> None:
+    """threadpoolctl 3.8 lets only one thread set OpenBLAS's limit, until that thread lets go."""
+    for library in _blas().lib_controllers:
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
+
+
 class _NarrowBlas:
     """The BLAS limit is global, so the first of overlapping fits sets it and the last lifts it."""
 
@@ -110,6 +117,7 @@ class _NarrowBlas:
         with self._lock:
             if not self._holders:
                 self._limit = _blas().limit(limits=1)
+                _release_claim()
             self._holders += 1
         try:
             yield
@@ -118,6 +126,7 @@ class _NarrowBlas:
                 self._holders -= 1
                 if not self._holders:
                     self._limit.restore_original_limits()
+                    _release_claim()
 
 
 _NARROW_BLAS = _NarrowBlas()
