@@ -8,13 +8,17 @@ The check shares no code with linsep. It works in `Fraction`s, and takes logarit
 import sys
 import warnings
 from collections import Counter
+from contextlib import contextmanager, nullcontext
 from decimal import Context, Decimal, localcontext
 from fractions import Fraction
+from unittest.mock import patch
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.grid import LOSSES, estimator
+from linsep.matrix import storage
+from linsep.runtime import workers
 
 DIGITS = Context(prec=400, Emin=-(10**9), Emax=10**9)
 exact = np.vectorize(Fraction, otypes=[object])
@@ -120,10 +124,20 @@ def _balanced(masses, own, y, caps):
     return (masses + np.outer(caps * shares[y], spare / spare.sum())) / (1 + shares.max())
 
 
+@contextmanager
+def as_if_large():
+    """Dense rows are then read in place, by compiled kernels, and summed in several runs."""
+    with patch.object(storage, "SMALL", 0), patch.object(workers, "CHUNK_WORK", 16):
+        yield
+
+
 def check(seed):
     """The fit's status. Raises if either of its bounds is false."""
     X, y, weights, parameters = nasty_problem(seed)
-    with warnings.catch_warnings(action="ignore"):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        as_if_large() if seed % 7 == 1 else nullcontext(),
+    ):
         model = estimator(**parameters).fit(sp.csr_array(X) if seed % 7 == 0 else X, y, weights)
     certificate, caps = model.certificate_, Fraction(parameters["C"]) * exact(weights)
     with localcontext(DIGITS):

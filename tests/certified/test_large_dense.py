@@ -16,7 +16,6 @@ from linsep.certificates.losses import HINGE
 from linsep.certificates.penalty import Penalty
 from linsep.matrix import storage
 from linsep.matrix.storage import as_matrix
-from linsep.runtime import workers
 from linsep.solvers.sample import thinned
 from linsep.solvers.shortfalls import Shortfalls, evidence_in
 from tests.certified.oracle import optimum, random_problem
@@ -86,9 +85,8 @@ def test_a_sample_keeps_a_rare_class_and_each_total():
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_bounds_summed_in_runs_hold_in_exact_arithmetic(monkeypatch, loss):
-    monkeypatch.setattr(storage, "SMALL", 0)
-    monkeypatch.setattr(workers, "CHUNK_WORK", 64)
+@stress.as_if_large()
+def test_bounds_summed_in_runs_hold_in_exact_arithmetic(loss):
     X, y, weights = random_problem(0, 150, 3)
     X += 1e6
     assert len(as_matrix(X).parts()) > 8
