@@ -6,6 +6,7 @@ from fractions import Fraction
 import array_api_strict as strict
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -16,8 +17,9 @@ from linsep.data.device import DeviceMatrix
 from linsep.data.storage import as_matrix
 from linsep.runtime.arrays import to_host
 from linsep.solvers.reductions import THINNING
+from tests.certified.hard_grid import AWKWARD
 from tests.certified.oracle import objective_of, random_problem
-from tests.support import LOSSES, estimator
+from tests.support import LOSSES, data_file, estimator
 
 
 def raw_problem(n_rows, n_columns, n_classes=2, seed=0):
@@ -101,6 +103,14 @@ def test_several_blocks_rows_of_no_weight_and_a_warm_start(device, small_blocks,
     model = estimator(loss, warm_start=True)
     for C in 1, 2:
         assert_proved(model.set_params(C=C), device, X.astype(np.float32), y, weights)
+
+
+@pytest.mark.parametrize("C", [0.01, 1.0, 100.0, 1e6])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_real_tables(device, name, C):
+    data_file("a9a.libsvm")
+    X, y = AWKWARD[name]()
+    assert_proved(SoftMarginSVM(C=C), device, X.toarray() if sp.issparse(X) else X, y == y[0])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
