@@ -17,9 +17,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _one_route_for_small_fits():
+def _one_route_for_each_fit():
     """Left alone, they turn to the compiled solvers midway, which changes their last bits."""
-    from linsep.solvers import active_set, kept_hessian, proximal_newton
+    from linsep.runtime.kernels import ANY_STORAGE
+    from linsep.solvers.active_set import run_rounds
+    from linsep.solvers.kept_hessian import newton_along
+    from linsep.solvers.proximal_newton import descend_with_hessian
 
-    for solver in active_set, kept_hessian, proximal_newton:
-        solver.pays_off(math.inf)
+    for kernel in run_rounds, newton_along, descend_with_hessian:
+        for storage in ANY_STORAGE, "float64", "float32", "uint64":
+            kernel.pays_off(math.inf, storage)

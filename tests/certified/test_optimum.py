@@ -1,6 +1,7 @@
 """Every loss, penalty and solver reaches the optimum that Clarabel finds, and bounds it truly."""
 
 import warnings
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linsep import HardMarginSVM, SoftMarginSVM, verify
+from linsep.data.storage import as_matrix
 from linsep.runtime.kernels import Kernel
+from linsep.solvers.active_set import run_rounds
+from linsep.solvers.kept_hessian import newton_along
 from tests.certified.oracle import objective_of, optimum, random_problem
 from tests.support import LOSSES, estimator
 
@@ -130,3 +134,23 @@ def test_small_problems_before_anything_is_compiled(monkeypatch, loss, l1_ratio)
     monkeypatch.setattr(Kernel, "__call__", lambda kernel, *_: pytest.fail(kernel.__name__))
     model = check(*random_problem(4), loss, 1, l1_ratio)
     assert model.certificate_.gap < 1e-9
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", [(4000, 40), (40_000, 10)])
+def test_a_first_fit_of_a_table_waits_for_no_large_kernel(monkeypatch, shape, loss, l1_ratio):
+    for kernel in run_rounds, newton_along:
+        monkeypatch.setattr(kernel, "_loaded", set())
+        monkeypatch.setattr(kernel, "_is_stored", lambda _: False)
+        monkeypatch.setattr(kernel, "_seconds_without", defaultdict(float))
+        monkeypatch.setitem(vars(kernel), "_compiled", lambda *_: pytest.fail("It was compiled."))
+    X, y, _ = random_problem(0, *shape)
+    assert verify(estimator(loss, l1_ratio=l1_ratio).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("form", [np.array, np.float32, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("density", [0.1, 1])
+def test_a_matrix_knows_the_storage_that_a_kernel_will_get(form, density):
+    matrix = as_matrix(form(sp.random_array((5000, 30), density=density, rng=0).toarray()))
+    assert matrix.rows_among(np.arange(5000))[0][0].dtype == matrix.storage

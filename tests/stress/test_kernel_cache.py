@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from linsep.data.row_kernels import DenseRows
 from linsep.runtime import kernel_cache
 from linsep.runtime.kernels import COMPILE_SECONDS, kernel
 
@@ -29,6 +31,10 @@ def factor():
 
 def doubled(x):
     return 2 * x
+
+
+def first(rows):
+    return rows[0][0]
 
 
 def compilations():
@@ -80,3 +86,13 @@ def test_a_kernel_is_compiled_once_doing_without_has_cost_as_much(folders):
     assert [cold.pays_off(0.4 * COMPILE_SECONDS) for _ in range(3)] == [False, False, True]
     compilations()
     assert kernel(doubled).pays_off(0.4 * COMPILE_SECONDS)
+
+
+def test_each_storage_is_waited_for_on_its_own(folders):
+    def is_free_for(storage):
+        return [one.pays_off(0.4 * COMPILE_SECONDS, storage) for one in (used, kernel(first))]
+
+    used = kernel(first)
+    assert used(DenseRows(np.ones(1), np.zeros(1))) == 1
+    assert is_free_for("float64") == [True, True]
+    assert is_free_for("float32") == [False, False]

@@ -1,6 +1,7 @@
 """`warmup` leaves no kernel for a later fit to compile."""
 
 import pkgutil
+from collections import defaultdict
 from importlib import import_module
 
 import linsep
@@ -19,10 +20,11 @@ def test_warmup_compiles_every_kernel(monkeypatch):
     kernels = every_kernel()
     assert kernels
     # Decide as a new installation would, whatever other tests have run. Stored code still loads.
-    monkeypatch.setattr(kernel_cache, "holds", lambda _: False)
     for kernel in kernels:
-        for learnt in "_compiled", "_wait", "_seconds_without":
-            vars(kernel).pop(learnt, None)
+        monkeypatch.setattr(kernel, "_is_stored", lambda _: False)
+        monkeypatch.setattr(kernel, "_seconds_without", defaultdict(float))
+        kernel._loaded.clear()
+        vars(kernel).pop("_compiled", None)
     linsep.warmup()
     missed = [kernel for kernel in kernels if "_compiled" not in vars(kernel)]
     assert [f"{kernel.__module__}.{kernel.__name__}" for kernel in missed] == []

@@ -55,6 +55,8 @@ class Matrix(ABC):
     is_mostly_centre = False
     # Whether it is out of a kernel's reach, and the entries in a dense block of its rows.
     is_on_device, block_entries = False, BLOCK
+    # The type of the first array that `rows_among` gives for many rows: see `Kernel`.
+    storage = "float64"
 
     def __init__(self, n_rows: int, centre: Floats, constant: float, workers: Workers) -> None:
         self.n_rows = n_rows

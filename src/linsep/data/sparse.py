@@ -22,6 +22,8 @@ AHEAD = np.uint64(24)
 class SparseMatrix(Matrix):
     """`centred` holds X - centre, with each row's columns in order and none of them twice."""
 
+    storage = "uint64"
+
     def __init__(self, centred: Sparse, centre: Floats, constant: float, workers: Workers) -> None:
         super().__init__(centred.shape[0], centre, constant, workers)
         self.centred = centred

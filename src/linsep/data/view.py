@@ -54,6 +54,10 @@ class DenseView(Matrix):
         self.is_in_place = traits.is_near_zero and X.dtype == traits.precision
         self.is_mostly_centre = traits.is_mostly_centre
         self.has_rows_in_order = X.flags.c_contiguous
+        if self.is_mostly_centre:
+            self.storage = SparseMatrix.storage
+        elif self.has_rows_in_order and X.dtype == np.float32:
+            self.storage = "float32"
 
     @property
     def rows(self) -> DenseRows:

@@ -26,10 +26,11 @@ READ_SOON = (0, 3, 1)
 UPPER, PLAIN, TRANSPOSED = np.frombuffer(b"UNT", np.uint8)
 
 
-def compiled(function: Callable[..., Any], fastmath: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], fastmath: Any, loaded: set[str]) -> Callable[..., Any]:
+    """Each storage that it is loaded or compiled for is added to `loaded`."""
     dispatcher = numba.njit(nogil=True, fastmath=fastmath, **OPTIONS)(function)
     if is_jitted(dispatcher):  # Under NUMBA_DISABLE_JIT it is plain Python.
-        dispatcher._cache = _Cache(function)  # type: ignore[attr-defined]
+        dispatcher._cache = _Cache(function, loaded)  # type: ignore[attr-defined]
     return dispatcher
 
 
@@ -40,12 +41,14 @@ def declare(function: Callable[..., Any], choose: Callable[..., Any], fastmath: 
 
 
 class _Cache(NullCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], loaded: set[str]) -> None:
+        self._function, self._loaded = function, loaded
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
-        code = kernel_cache.read(self._function, _variant(sig, target_context.codegen()))
+        variant = _variant(sig, target_context.codegen())
+        self._loaded |= {variant.storage, kernel_cache.ANY_STORAGE}
+        code = kernel_cache.read(self._function, variant)
         return code and CompileResult._rebuild(target_context, *pickle.loads(code))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
@@ -53,8 +56,12 @@ class _Cache(NullCache):
         kernel_cache.write(self._function, variant, serialize.dumps(cres._reduce()))
 
 
-def _variant(signature: Any, codegen: Any) -> str:
-    return repr((numba.__version__, signature, codegen.magic_tuple()))
+def _variant(signature: Any, codegen: Any) -> kernel_cache.Variant:
+    first = signature[0]
+    while hasattr(first, "fields"):  # A named tuple.
+        first = first[0]
+    details = repr((numba.__version__, signature, codegen.magic_tuple()))
+    return kernel_cache.Variant(str(getattr(first, "dtype", "scalar")), details)
 
 
 @intrinsic

@@ -13,16 +13,23 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PACKAGE = Path(__file__).parents[1]
 # The layers that hold kernels, or constants that are compiled into them.
 KERNEL_LAYERS = ("runtime", "data", "certificates", "solvers")
 DIGEST_BYTES = hashlib.sha256().digest_size
+ANY_STORAGE = "*"
 
 
-def read(function: Callable[..., Any], variant: str) -> bytes | None:
-    """`variant` tells apart a function's compilations: by argument types, processor and Numba."""
+class Variant(NamedTuple):
+    """What tells apart a function's compilations."""
+
+    storage: str  # The type of its first array, which is known before Numba is imported.
+    details: str  # All the arguments' types, the processor, and Numba's version.
+
+
+def read(function: Callable[..., Any], variant: Variant) -> bytes | None:
     for folder in _folders():
         with suppress(OSError):
             stored = (folder / _file_name(function, variant)).read_bytes()
@@ -32,7 +39,7 @@ def read(function: Callable[..., Any], variant: str) -> bytes | None:
     return None
 
 
-def write(function: Callable[..., Any], variant: str, code: bytes) -> None:
+def write(function: Callable[..., Any], variant: Variant, code: bytes) -> None:
     for folder in _folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -43,11 +50,11 @@ def write(function: Callable[..., Any], variant: str, code: bytes) -> None:
             return
 
 
-def holds(function: Callable[..., Any]) -> bool:
-    """Whether the present source of this function has been compiled, for any variant."""
+def holds(function: Callable[..., Any], storage: str) -> bool:
+    """Whether the present source of this function has been compiled for this storage."""
     for folder in _folders():
         with suppress(OSError):
-            for path in folder.glob(f"{_stem(function)}.*"):
+            for path in folder.glob(f"{_stem(function)}.{storage}.*"):
                 with path.open("rb") as file:
                     if file.read(DIGEST_BYTES) == _sources_digest():
                         return True
@@ -69,8 +76,9 @@ def _stem(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{function.__qualname__}.{sys.implementation.cache_tag}"
 
 
-def _file_name(function: Callable[..., Any], variant: str) -> str:
-    return f"{_stem(function)}.{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc"
+def _file_name(function: Callable[..., Any], variant: Variant) -> str:
+    details = hashlib.sha256(variant.details.encode()).hexdigest()[:16]
+    return f"{_stem(function)}.{variant.storage}.{details}.nbc"
 
 
 def _header(code: bytes) -> bytes:

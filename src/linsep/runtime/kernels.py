@@ -6,17 +6,20 @@ kernels on plain Python threads instead. Numba itself is imported only when a ke
 
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from typing import Any, TypeVar
 
 from linsep.runtime import kernel_cache
+from linsep.runtime.kernel_cache import ANY_STORAGE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums be reordered and fused, so that they use SIMD.
 FAST_MATH = {"reassoc", "contract", "nsz"}
-# About how long it takes to import Numba, to load a cached kernel, and to compile one.
+# About how long it takes to import Numba, to load a cached kernel, and to compile one. The largest
+# takes four times as long, but that is paid once, and what is lost without it in every process.
 IMPORT_SECONDS, LOAD_SECONDS, COMPILE_SECONDS = 0.2, 0.01, 2.0
 # Doubles in a line of the processor's cache.
 CACHE_LINE = 8
@@ -27,31 +30,35 @@ _declaring = threading.Lock()
 
 
 class Kernel:
-    """Calling it runs the compiled form. `interpreted` is the function as it was written."""
+    """Calling it runs the compiled form. `interpreted` is the function as it was written.
 
-    _seconds_without = 0.0
+    It is compiled anew for each storage of the rows, which the type of its first array tells apart.
+    """
 
     def __init__(self, function: Callable[..., Any], fastmath: Any = False) -> None:
         update_wrapper(self, function)
         self.interpreted, self._fastmath = function, fastmath
+        self._loaded: set[str] = set()
+        self._is_stored = cache(partial(kernel_cache.holds, function))
+        self._seconds_without: defaultdict[str, float] = defaultdict(float)
 
     def __call__(self, *arguments: Any) -> Any:
         return self._compiled(*arguments)
 
-    def pays_off(self, seconds_without: float) -> bool:
+    def is_compiled(self, storage: str = ANY_STORAGE) -> bool:
+        return storage in self._loaded or self._is_stored(storage)
+
+    def pays_off(self, seconds_without: float, storage: str = ANY_STORAGE) -> bool:
         """Whether to call this kernel, if doing without it would take this long.
 
-        A process does without until that has cost it as much as the wait for the kernel would.
-        Then it never loses more than twice what it must (the ski rental rule).
+        A process does without until that has cost it about as much as the wait for the kernel
+        would (the ski rental rule).
         """
-        self._seconds_without += seconds_without
-        if "_compiled" in vars(self):
+        if storage in self._loaded:
             return True
-        return self._seconds_without > self._wait + IMPORT_SECONDS * ("numba" not in sys.modules)
-
-    @cached_property
-    def _wait(self) -> float:
-        return LOAD_SECONDS if kernel_cache.holds(self.interpreted) else COMPILE_SECONDS
+        self._seconds_without[storage] += seconds_without
+        wait = LOAD_SECONDS if self._is_stored(storage) else COMPILE_SECONDS
+        return self._seconds_without[storage] > wait + IMPORT_SECONDS * ("numba" not in sys.modules)
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:
@@ -60,7 +67,7 @@ class Kernel:
         with _declaring:
             while _undeclared:
                 compiler.declare(*_undeclared.pop())
-        return compiler.compiled(self.interpreted, self._fastmath)
+        return compiler.compiled(self.interpreted, self._fastmath, self._loaded)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -131,10 +131,6 @@ def can_hold(width: int, n_free: int) -> bool:
     return min(width, 1.25 * n_free) <= MOST_UNKNOWNS
 
 
-def pays_off(seconds_without: float) -> bool:
-    return _rounds.pays_off(seconds_without)
-
-
 class ActiveSetNewton(MethodOfMultipliers):
     def __init__(
         self, objective: Objective, request: Request, start: Candidate, most_work: float = math.inf
@@ -224,7 +220,7 @@ class ActiveSetNewton(MethodOfMultipliers):
 
     def _run(self) -> bool:
         data = self._rows, self._loss, self._weights, self.corners, self._system, self._scratch
-        return bool(_rounds(*data, self._shrinking, self._record))
+        return bool(run_rounds(*data, self._shrinking, self._record))
 
     def _fetch(self, in_play: Ints) -> None:
         """Make room for these rows. Those of a large matrix may be quicker to read in a copy."""
@@ -258,7 +254,7 @@ def _leverages(objective: Objective) -> Floats:
 
 # Returns whether a round has met the aim, on all the rows. If none has, `state.stage` says why not.
 @fast_kernel
-def _rounds(
+def run_rounds(
     rows: Rows,
     loss: AllRows,
     weights: Weights,

@@ -49,10 +49,6 @@ def can_solve(objective: Objective) -> bool:
     return loss.is_smooth and not loss.is_joint and loss.xp is np and objective.penalty.has_l1
 
 
-def pays_off(seconds_without: float) -> bool:
-    return _newton_along.pays_off(seconds_without)
-
-
 def suits(matrix: Matrix, width: int) -> bool:
     """For so many of its columns. A step must be short, since a kernel cannot be interrupted."""
     if 4 * factor_work(width) > QUOTA:
@@ -122,14 +118,14 @@ def along(
     step_work = 2 * matrix.product_work() + TRANSCENDENTAL * n_rows + 8 * width**2
     most_steps = float(min(MOST_STEPS, request.budget.max_steps - request.budget.steps))
     limits = AIM * request.aim, n_rows * matrix.gram_work, step_work, most_steps
-    count, gap = _newton_along(data, weights, np.log(Cs), Cs, limits, scratch, thetas, duals, steps)
+    count, gap = newton_along(data, weights, np.log(Cs), Cs, limits, scratch, thetas, duals, steps)
     return thetas[2:count], duals[2:count], steps[2:count], gap
 
 
 # Fills `thetas` from its third row on, and returns how far it got and the gap there. `forming` is
 # the work of a Hessian.
 @fast_kernel
-def _newton_along(
+def newton_along(
     data: _Data,
     weights: Weights,
     places: Floats,

@@ -113,10 +113,6 @@ def proximal_newton(
     return Candidate(theta, loss.derivatives(scores).dual, NAME)
 
 
-def pays_off(seconds_without: float) -> bool:
-    return _descend_with_hessian.pays_off(seconds_without)
-
-
 def _gap_about(objective: Objective, theta: Floats, violation: Floats) -> float:
     """With a ridge it is the violation squared. With none, α must shrink by as much."""
     penalty, size = objective.penalty, np.abs(violation)
@@ -177,7 +173,7 @@ def _minimise_model(
             return None
         hessian, descent = _hessian_among(objective, rows.curvature, *chosen, request), v[chosen]
         scratch = np.empty((size, size)), np.empty(size, np.intp), np.empty(size)
-        _descend_with_hessian(hessian, descent, weights, accuracy, *scratch)
+        descend_with_hessian(hessian, descent, weights, accuracy, *scratch)
     target = theta.copy()
     target[chosen] = weights.theta
     return target
@@ -314,7 +310,7 @@ def _drop_unknown(factor: Floats, free: Ints, dropped: int, count: int) -> None:
             )
 
 
-_descend_with_hessian = fast_kernel(minimise_quadratic)
+descend_with_hessian = fast_kernel(minimise_quadratic)
 
 
 def _by_columns(

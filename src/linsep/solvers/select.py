@@ -18,6 +18,7 @@ from linsep.data.sparse import SparseMatrix
 from linsep.data.view import MOST_COPIED
 from linsep.runtime.arrays import to_host
 from linsep.runtime.cholesky import MOST_AT_ONCE
+from linsep.runtime.kernels import Kernel
 from linsep.solvers import active_set, kept_hessian, proximal_newton, work
 from linsep.solvers.dual_descent import dual_descent
 from linsep.solvers.hessians import factor_work
@@ -107,17 +108,20 @@ def by_multipliers(objective: Objective, request: Request) -> Iterator[Candidate
         if request.start and start.reach < 1 and not work.is_tall(objective)
         else None
     )
+    is_near = bool(request.start and (request.exact or n_free or work.is_tall(objective)))
+
+    def lost() -> float:
+        if request.exact:
+            return work.INTERIOR_STEPS * work.ARRAY_STEP
+        return work.lost_without_active_set(objective, is_near, n_free)
+
     if (
         is_plain_hinge
-        and _may_compile(request)
         and work.by_active_set(objective, n_free) < 2 * sure
+        and _may_compile(active_set.run_rounds, objective, request, lost)
     ):
         yield from active_set.ActiveSetNewton(objective, request, start, 2 * sure).candidates()
-    elif (
-        not is_plain_hinge
-        or sure > 4 * work.by_newton(objective)
-        or (request.start and request.exact)
-    ):
+    elif not is_plain_hinge or is_near or sure > 4 * work.by_newton(objective):
         yield from Newton(_compact(objective), request, start).candidates()
     if request.budget.exhausted:
         yield start
@@ -201,7 +205,7 @@ def _smooth_with_l1(objective: Objective, request: Request) -> Iterator[Candidat
         request = replace(request, start=_from_smaller_C(objective, request))
     request = yield from _smooth_start(objective, request, 3)
     seconds_without = work.HINGE_STEPS * work.ARRAY_STEP * SECONDS_A_UNIT
-    if not request.exact or proximal_newton.pays_off(seconds_without):
+    if not request.exact or proximal_newton.descend_with_hessian.pays_off(seconds_without):
         for last in _on_few_columns(_by_proximal_steps, objective, request):
             yield last
             request = replace(request, start=last)
@@ -221,7 +225,8 @@ def _from_smaller_C(objective: Objective, request: Request) -> Candidate | None:
 
 def _by_proximal_steps(objective: Objective, request: Request) -> Iterator[Candidate]:
     matrix = objective.matrix
-    if kept_hessian.can_solve(objective) and kept_hessian.suits(matrix, matrix.width):
+    is_suited = kept_hessian.can_solve(objective) and kept_hessian.suits(matrix, matrix.width)
+    if is_suited and _may_keep_hessian(objective, request):
         last = yield from kept_hessian.kept_hessian(objective, request)
         request = replace(request, start=last)
     yield (yield from proximal_newton.proximal_newton(objective, request))
@@ -266,7 +271,7 @@ def _piecewise(objective: Objective, request: Request) -> Iterator[Candidate]:
         return
 
     def rival(n_free: int | None = None) -> float:
-        in_arrays = min(work.by_newton(objective, n_free), work.by_interior_point(objective))
+        in_arrays = work.in_arrays(objective, n_free)
         return in_arrays if loss.is_joint else min(work.by_active_set(objective, n_free), in_arrays)
 
     if not request.exact and _suits_descent(objective, request, rival):
@@ -348,9 +353,13 @@ def _suits_kernel(objective: Objective, request: Request) -> bool:
     """For a smooth objective that is so small that NumPy's calls would be most of the work."""
     if not (request.exact and objective.matrix.is_small) or objective.loss.is_joint:
         return False
-    seconds_without = work.LEAST_PASSES * step_work(objective) * SECONDS_A_UNIT
     is_narrow = factor_work(objective.matrix.width) <= MOST_EXACT_FACTOR
-    return is_narrow and kept_hessian.pays_off(seconds_without)
+    return is_narrow and _may_keep_hessian(objective, request)
+
+
+def _may_keep_hessian(objective: Objective, request: Request) -> bool:
+    lost = work.LEAST_PASSES * step_work(objective)
+    return _may_compile(kept_hessian.newton_along, objective, request, lambda: lost)
 
 
 def _has_many_zeros(objective: Objective) -> bool:
@@ -360,10 +369,17 @@ def _has_many_zeros(objective: Objective) -> bool:
     )
 
 
-def _may_compile(request: Request) -> bool:
-    """A small problem does not wait for the compiler until many of them have repaid it."""
-    seconds_without = work.INTERIOR_STEPS * work.ARRAY_STEP * SECONDS_A_UNIT
-    return not request.exact or active_set.pays_off(seconds_without)
+def _may_compile(
+    kernel: Kernel, objective: Objective, request: Request, lost_work: Callable[[], float]
+) -> bool:
+    """No fit waits for the compiler until the work that is lost without it would repay that.
+
+    Only a small one goes without a stored kernel, so a larger one has one model in all processes.
+    """
+    storage = objective.matrix.storage
+    if not request.exact and kernel.is_compiled(storage):
+        return True
+    return kernel.pays_off(SECONDS_A_UNIT * lost_work(), storage)
 
 
 def _n_free(objective: Objective, start: Candidate) -> int:

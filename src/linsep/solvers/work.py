@@ -99,6 +99,18 @@ def by_interior_point(objective: Objective) -> float:
     return INTERIOR_STEPS * _array_step(objective, inverse_work(matrix, k))
 
 
+def in_arrays(objective: Objective, n_free: int | None = None) -> float:
+    """By the quicker of the methods that need no kernel."""
+    return min(by_newton(objective, n_free), by_interior_point(objective))
+
+
+def lost_without_active_set(objective: Objective, is_near: bool, n_free: int | None) -> float:
+    """From a point that is near, few steps are left, but in arrays each reads all the rows."""
+    lost = max(in_arrays(objective, n_free) - by_active_set(objective, n_free), 0)
+    step = quasi_newton.step_work(objective) + inverse_work(objective.matrix, 1, n_free or 0)
+    return min(lost, HINGE_STEPS / 2 * step) if is_near else lost
+
+
 def seconds_to_prove(matrix: Matrix, n_planes: int, n_copies: int) -> float:
     """For the last bounds of a fit, when its problems take this many copies of the rows in all."""
     passes = 4 * matrix.product_work(n_planes) + 3 * n_copies * matrix.product_work()
