@@ -20,6 +20,7 @@ from operator import add
 
 import numpy as np
 
+from linsep.certificates.losses import Loss
 from linsep.certificates.objective import Objective
 from linsep.certificates.penalty import Penalty
 from linsep.data.matrix import CALL, SCORE
@@ -36,10 +37,11 @@ MEMORY, MOST_REMEMBERED = 40, 1 << 22
 # A step that overshoots must still give this share of the decrease that its slope promised.
 ENOUGH_GAIN = 1e-4
 # If it does not, it is cut to between these shares of its length.
-SHORTEST, LONGEST = 0.02, 0.5
+SHORTEST, LONGEST = 0.1, 0.5
 # A softmax loses its curvature at rows that it is sure of, and a step there can go far astray. So
-# each row gets its |u| and this share of the mean, times the share of the objective left to gain.
-DAMPING = 0.1
+# a row gets its |u|, and c times this over about its score's lead squared, which charges a step for
+# using up that lead. Both are times the share of the objective that is left to gain.
+DAMPING = 3.0
 # A weight at its bound gets this many times its curvature more. It can still leave, in short steps.
 HOLDING = 100.0
 # A preconditioner is scaled to the steps at each of its first so many, and then once in so many.
@@ -259,8 +261,7 @@ def _steps(
                 if renewal := schedule.due(progress.work_to_go(aim)):
                     curvature = loss.curvature(dual := loss.xp.concat(duals, axis=1))
                     if loss.is_joint and step and not request.exact:
-                        mean = loss.xp.mean(curvature, axis=1, keepdims=True)
-                        curvature += left * (DAMPING * mean + loss.xp.abs(dual))
+                        curvature += left * _damping(loss, curvature, dual)
                     diagonal = schedule.diagonal
                     if objective.penalty.has_bounds:
                         diagonal = diagonal + method.held * _holding(objective, curvature)
@@ -282,6 +283,11 @@ def _steps(
             if not gap > 0 or progress.is_beaten(aim, lambda: rival_work):
                 break
     return candidate(method.theta)
+
+
+def _damping(loss: Loss, curvature: Array, dual: Array) -> Array:
+    leads = 2 - loss.xp.log(curvature / loss.costs + 1e-30)
+    return DAMPING * loss.costs / (leads * leads) + loss.xp.abs(dual)
 
 
 def _holding(objective: Objective, curvature: Array) -> Floats:
