@@ -154,3 +154,12 @@ def test_a_first_fit_of_a_table_waits_for_no_large_kernel(monkeypatch, shape, lo
 def test_a_matrix_knows_the_storage_that_a_kernel_will_get(form, density):
     matrix = as_matrix(form(sp.random_array((5000, 30), density=density, rng=0).toarray()))
     assert matrix.rows_among(np.arange(5000))[0][0].dtype == matrix.storage
+
+
+def test_tiny_multipliers_need_no_second_solver():
+    """Byte counts that separate the classes: Σα falls by ten orders during the solve."""
+    random = np.random.default_rng(0)
+    y = np.arange(1500) < 20
+    X = np.column_stack([random.poisson(3, (1500, 20)), 5e4 * ~y - random.exponential(3e3, 1500)])
+    certificate = SoftMarginSVM(loss="squared_hinge", C=10).fit(X, y).certificate_
+    assert (certificate.solver, certificate.gap < 1e-9) == ("newton", True)

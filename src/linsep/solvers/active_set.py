@@ -217,6 +217,8 @@ class ActiveSetNewton(MethodOfMultipliers):
             budget.report(f"gap about {min(state['guess'], 1):.0e}")
             if is_met:
                 yield float(state["guess"])
+                # The kernel only updates v, which so keeps the rounding of its largest terms ever.
+                self._weights.v[:] = self.objective.matrix.transpose_times(self.dual)[0]
 
     def _run(self) -> bool:
         data = self._rows, self._loss, self._weights, self.corners, self._system, self._scratch

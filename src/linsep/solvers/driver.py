@@ -12,6 +12,7 @@ from linsep.certificates.objective import Objective
 from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import Array, Floats
 from linsep.runtime.workers import SERIAL
+from linsep.solvers import dual_descent
 from linsep.solvers.feasibility import balanced, repaired
 from linsep.solvers.planes import user_planes, variations, with_settled_intercepts
 from linsep.solvers.request import Candidate, Request, origin
@@ -19,6 +20,8 @@ from linsep.solvers.select import candidates, is_solved_exactly, shared_start
 
 # An exact solve tries other roundings of the plane until the gap is this.
 EXACT_AIM = 1e-9
+# Within this factor of `tol`, a few more sweeps of descent cost less than a repair.
+NEAR_MISS = 10
 # With fewer entries than this, a problem holds the GIL for most of its time.
 LEAST_FOR_THREADS = 15_000
 
@@ -147,6 +150,9 @@ def _other_roundings(
         return
     theta, lower = objective.centred(found.planes), best.lower_bound
     allowed = (min(request.tol, EXACT_AIM) if request.exact else request.tol) * found.objective
+    is_near_miss = found.solver == dual_descent.NAME and found.gap <= NEAR_MISS * request.tol
+    if is_near_miss and not request.budget.exhausted:
+        return
     if (alpha := repaired(objective, theta, found.alpha, allowed, request.budget)) is not None:
         lower = max(
             lower, bound := float(objective.bounds(found.planes, alpha, request.budget).lower[0])
