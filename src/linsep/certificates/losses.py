@@ -70,7 +70,7 @@ class Loss(ABC):
     # About what the optimum is, in units of Σα. It makes a solver's guess at its gap relative.
     objective_per_multiplier: ClassVar[float] = 0.5
 
-    @property
+    @cached_property
     def mean_cost(self) -> float:
         return float(summed(self.costs)) / math.prod(self.costs.shape)
 

@@ -80,6 +80,11 @@ class Penalty:
     def has_l1(self) -> bool:
         return bool(self.l1.any())
 
+    @cached_property
+    def has_ridge(self) -> bool:
+        """On some weight. The intercept does not count."""
+        return bool(self.ridge[:-1].any())
+
     @property
     def is_smooth(self) -> bool:
         return not (self.has_l1 or self.has_bounds)

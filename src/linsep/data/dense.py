@@ -44,7 +44,7 @@ class DenseMatrix(Matrix):
         super().__init__(array.shape[0], centre, constant, workers)
         self.array, self._xp = array, namespace(array)
 
-    @property
+    @cached_property
     def rows(self) -> DenseRows:
         return DenseRows(read_only(self.array), np.zeros(self.width - 1))
 

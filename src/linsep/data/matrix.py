@@ -119,6 +119,11 @@ class Matrix(ABC):
         return self.take(evenly_spaced(self.n_rows)).mean_squares
 
     @cached_property
+    def median_square(self) -> float:
+        """That of `typical_squares`, which a few huge columns do not move."""
+        return float(np.sort(self.typical_squares)[self.width // 2])
+
+    @cached_property
     def leverages(self) -> Array:
         """Each row's ‖z‖² with all columns scaled alike. It is large for one of a rare category."""
         return self.squares_times(1 / (self.mean_squares + UNDERFLOW))

@@ -76,6 +76,10 @@ class Budget:
         if self.verbose and time.monotonic() - self._last_report >= HEARTBEAT:
             self.report("still at work")
 
+    def report_gap(self, guess: float) -> None:
+        if self.verbose:
+            self.report(f"gap about {min(guess, 1):.0e}")
+
     def report(self, message: str) -> None:
         is_due = not self._has_reported or time.monotonic() - self._last_report >= REPORT_INTERVAL
         if self.verbose and is_due:

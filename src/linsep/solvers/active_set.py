@@ -150,10 +150,8 @@ class ActiveSetNewton(MethodOfMultipliers):
             signs, costs, shortfalls, shares, centres, in_system, places, places.copy()
         )
 
-        cost, norm = mean_cost(objective), float(matrix.typical_squares.sum()) + UNDERFLOW
-        squares = matrix.typical_squares if penalty.is_strongly_convex else matrix.mean_squares
-        lent = LENT_CURVATURE * min(cost / self._width, 1 / norm) * (penalty.ridge == 0)
-        np.multiply(np.where(squares > 0, squares, 1), lent, out=floor)
+        cost, (norm, without_ridge) = mean_cost(objective), objective.shared(_sizes)
+        np.multiply(without_ridge, LENT_CURVATURE * min(cost / self._width, 1 / norm), out=floor)
         self._weights = Weights(self.theta[0], v, penalty.ridge, floor, diagonal, direction)
         most_rows = int(min(ROWS_SHARE * width, n_rows, MOST_UNKNOWNS))
         size = width if width <= MOST_UNKNOWNS and n_rows > most_rows else most_rows
@@ -214,7 +212,7 @@ class ActiveSetNewton(MethodOfMultipliers):
                     self._fetch(loss.in_play[: state["n_in_play"]])
                 state["stage"] += 1
             budget.steps += int(state["steps"]) - before
-            budget.report(f"gap about {min(state['guess'], 1):.0e}")
+            budget.report_gap(state["guess"])
             if is_met:
                 yield float(state["guess"])
                 # The kernel only updates v, which so keeps the rounding of its largest terms ever.
@@ -238,6 +236,14 @@ class ActiveSetNewton(MethodOfMultipliers):
 def _writable(array: Floats) -> Floats:
     """Numba would compile the kernel again for a read-only array, or one with gaps."""
     return array if array.flags.carray else array.copy()
+
+
+def _sizes(objective: Objective) -> tuple[float, Floats]:
+    """A typical ‖z‖², and the mean square of each column that has no ridge. The others get 0."""
+    matrix, penalty = objective.matrix, objective.penalty
+    squares = matrix.typical_squares if penalty.is_strongly_convex else matrix.mean_squares
+    without_ridge = np.where(squares > 0, squares, 1) * (penalty.ridge == 0)
+    return float(matrix.typical_squares.sum()) + UNDERFLOW, without_ridge
 
 
 def _leverages(objective: Objective) -> Floats:

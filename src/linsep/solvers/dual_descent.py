@@ -127,7 +127,7 @@ def dual_descent(
             aim, most_work / visit_work, budget.max_steps - budget.steps + 1
         )
         budget.steps += sweeps - 1
-        budget.report(f"gap about {min(gap, 1):.0e}")
+        budget.report_gap(gap)
         progress.note(visits * visit_work, gap)
         if is_done:
             yield descent.candidate

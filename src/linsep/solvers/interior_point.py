@@ -235,7 +235,7 @@ class _InteriorPoint:
                     return
                 size = float(summed(abs(self._rows.dual(self._rows.q)))) / 2 + UNDERFLOW
                 gap = self._complementarity() / size * (1 + self.objective.loss.is_joint)
-                budget.report(f"gap about {min(gap, 1):.0e}")
+                budget.report_gap(gap)
                 yield gap
                 if gap < EXACT_GAP:
                     return

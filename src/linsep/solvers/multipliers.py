@@ -74,6 +74,9 @@ class Corners(NamedTuple):
     upper: Floats
 
 
+NO_CORNERS = Corners(np.zeros(0, np.intp), np.zeros((1, 0)), *np.zeros((5, 0)))
+
+
 class MethodOfMultipliers(ABC):
     theta: Floats
 
@@ -123,7 +126,7 @@ class MethodOfMultipliers(ABC):
     def _first_corners(self, start: Candidate) -> Corners:
         matrix, penalty = self.objective.matrix, self.objective.penalty
         if penalty.is_smooth:
-            return Corners(np.zeros(0, np.intp), np.zeros((len(start.theta), 0)), *np.zeros((5, 0)))
+            return NO_CORNERS
         columns = np.flatnonzero(penalty.has_corner)
         squares = np.where(matrix.mean_squares > 0, matrix.mean_squares, 1)[columns]
         cost = mean_cost(self.objective)
@@ -156,9 +159,7 @@ def progressed(guess: float, best: float, idle: int) -> tuple[float, int]:
 
 
 def cold_smoothing(objective: Objective) -> float:
-    """The median column sets the scale, so that a few huge ones do not."""
-    squares = np.sort(objective.matrix.typical_squares)
-    stiffness = mean_cost(objective) * float(squares[squares.size // 2]) * squares.size
+    stiffness = mean_cost(objective) * objective.matrix.median_square * objective.matrix.width
     return max(0.1 if objective.loss.is_smooth else 1.0, stiffness / FIRST_STIFFNESS)
 
 

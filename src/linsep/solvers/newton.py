@@ -55,7 +55,7 @@ class Newton(MethodOfMultipliers):
                 guess = (gap + self._corners_gap()) / size
                 if not math.isfinite(guess):
                     return
-                self.budget.report(f"gap about {min(guess, 1):.0e}")
+                self.budget.report_gap(guess)
                 if guess <= self.aim:
                     yield guess
                 best, idle = progressed(guess, best, idle)

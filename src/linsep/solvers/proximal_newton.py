@@ -83,7 +83,7 @@ def proximal_newton(
             v = matrix.transpose_times(rows.dual)
             violation = v - penalty.subgradient(theta, v)
             before, gap = gap, _gap_about(objective, theta, violation) / value if value else 0.0
-            budget.report(f"gap about {min(gap, 1):.0e}")
+            budget.report_gap(gap)
             if gap <= aim:
                 yield Candidate(theta, rows.dual, NAME)
                 aim /= 4

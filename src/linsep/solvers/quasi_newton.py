@@ -273,7 +273,7 @@ def _steps(
             gaps = _gaps(method, request, norm)
             left = min(float(method.decrement.sum() / method.value.sum()), 1)
             gap = float(gaps.max())
-            budget.report(f"gap about {min(gap, 1):.0e}")
+            budget.report_gap(gap)
             progress.note(schedule.spend(), gap)
             if is_accepted and gap <= FIRST_AIM * aim:
                 yield candidate(method.trial if request.exact else method.theta)

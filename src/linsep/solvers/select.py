@@ -263,7 +263,7 @@ def _piecewise(objective: Objective, request: Request) -> Iterator[Candidate]:
     ):
         objective = _compact(objective)
     # Newton steps are many on a linear program, and dear for a small joint problem.
-    is_linear = not loss.is_smooth and not objective.penalty.ridge[:-1].any()
+    is_linear = not loss.is_smooth and not objective.penalty.has_ridge
     is_small_joint = request.exact and loss.is_joint and request.start is None
     if (is_linear or is_small_joint) and work.by_interior_point(objective) < math.inf:
         yield from interior_point(_compact(objective), request)
@@ -332,7 +332,7 @@ def _spans_cheaply(objective: Objective) -> bool:
 
 def _suits_descent(objective: Objective, request: Request, rival_work: Callable[[], float]) -> bool:
     matrix, penalty = objective.matrix, objective.penalty
-    if request.exact or not penalty.ridge[:-1].any():
+    if request.exact or not penalty.has_ridge:
         return False
     if isinstance(matrix, SparseMatrix) and matrix.width > MOST_AT_ONCE:
         return True  # Even to estimate a factorisation would cost as much as a few sweeps.

@@ -181,7 +181,7 @@ def step_work(objective: Objective) -> tuple[float, type[System]]:
     if direct <= iterative or (matrix.is_small and direct <= 10 * iterative):
         return direct, Direct
     has_few_curved_rows = not loss.is_smooth or matrix.width > matrix.n_rows
-    is_by_rows = isinstance(matrix, SparseMatrix) and objective.penalty.ridge[:-1].any()
+    is_by_rows = isinstance(matrix, SparseMatrix) and objective.penalty.has_ridge
     return iterative, AmongRows if is_by_rows and has_few_curved_rows else AmongColumns
 
 

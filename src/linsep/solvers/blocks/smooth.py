@@ -44,7 +44,7 @@ def solve_smooth(job: Job, theta: Floats) -> Steps[bool]:
             method.renew(factored(model.gram, diagonal, UNLIMITED).times, is_exact=True)
         method.propose()
         share = float(method.decrement[0] / method.value[0])
-        budget.report(f"gap about {min(share, 1):.0e}")
+        budget.report_gap(share)
         is_last = not (budget.spend() and 0 < share < math.inf) or np.array_equal(
             method.trial, method.theta
         )
