@@ -159,12 +159,17 @@ def _sparse_dots(rows: SparseRows, i: Any, w: Floats, scores: Floats) -> None:
             scores[k] += value * w[j, k]
 
 
+# Four planes at a time share the reading and centring of the row.
 def _dense_dots(rows: DenseRows, i: Any, w: Floats, scores: Floats) -> None:
-    for k in range(scores.size):
-        total = 0.0
-        for j in range(rows.centre.size):
-            total += (rows.X[i, j] - rows.centre[j]) * w[j, k]
-        scores[k] += total
+    X, centre = rows
+    for k in range(0, scores.size, 4):
+        p, q, r, s = _four_from(k, scores.size)
+        of_p, of_q, of_r, of_s = scores[p], scores[q], scores[r], scores[s]
+        for j in range(centre.size):
+            x = X[i, j] - centre[j]
+            of_p, of_q = of_p + x * w[j, p], of_q + x * w[j, q]
+            of_r, of_s = of_r + x * w[j, r], of_s + x * w[j, s]
+        scores[p], scores[q], scores[r], scores[s] = of_p, of_q, of_r, of_s
 
 
 def _sparse_add_to_each(rows: SparseRows, i: Any, factors: Floats, w: Floats) -> None:

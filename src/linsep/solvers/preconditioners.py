@@ -7,14 +7,17 @@ import numpy as np
 
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, MATRIX_PRODUCT, SCORE
+from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import UNDERFLOW, Array, Floats, namespace, to_host
 from linsep.runtime.budget import Budget
 from linsep.solvers.hessians import factor_work, factored, inverse_hessian, inverse_work
 
-# A joint Hessian is sampled to this many terms for each unknown. It is then right to about a fifth.
+# A Hessian is sampled to this many terms for each unknown. It is then right to about a fifth.
 TERMS_AN_UNKNOWN = 80
 # It has more if they cost under this many passes, since a few rows may hold much of the curvature.
 SAMPLE_PASSES = 6.0
+# A two-class Hessian is sampled only if that leaves at most one row in this many.
+LEAST_THINNING = 3
 # Planes are alike if their curvatures are within this factor.
 LIKE_PLANES = 3.0
 # Blocks up to this wide are inverted outright, so that one product applies them all.
@@ -59,6 +62,9 @@ def preconditioners(objective: Objective, is_exact: bool = False) -> list[Precon
                 by_shared_gram, one + factor_work(width), solve * (1 + 2 * MATRIX_PRODUCT * k)
             )
         )
+    elif not is_exact and _has_rows_to_spare(objective):
+        drawing = inverse_work(matrix, 1, _most_terms(objective)) + SCORE * matrix.n_rows
+        found.append(Preconditioner(by_some_rows, drawing, solve))
     found.append(Preconditioner(by_plane, k * one, k * solve))
     if objective.loss.is_joint:
         n_terms = min(_most_terms(objective), matrix.n_rows * k * (k - 1) / 2)
@@ -145,9 +151,28 @@ def by_plane(objective: Objective, curvature: Array, diagonal: Floats, budget: B
     )
 
 
+def by_some_rows(
+    objective: Objective, curvature: Array, diagonal: Floats, budget: Budget
+) -> Operator:
+    """A two-class Hessian from a systematic sample, which draws rows by their curvature."""
+    xp = objective.loss.xp
+    totals = xp.cumulative_sum(curvature, axis=1, dtype=xp.float64, include_initial=True)
+    unit = float(totals[0, -1]) / _most_terms(objective) + UNDERFLOW
+    draws = xp.floor(totals / unit)
+    weights = xp.astype((draws[:, 1:] - draws[:, :-1]) * unit, curvature.dtype)
+    return inverse_hessian(objective.matrix, weights, diagonal, budget).times
+
+
 def by_sample(objective: Objective, curvature: Array, diagonal: Floats, budget: Budget) -> Operator:
     most_terms = _most_terms(objective)
     return inverse_hessian(objective.matrix, curvature, diagonal, budget, most_terms).times
+
+
+def _has_rows_to_spare(objective: Objective) -> bool:
+    """Sparse rows never have: their Gram matrix is cheap, and a sample would miss rare columns."""
+    matrix = objective.matrix
+    is_sparse = isinstance(matrix, SparseMatrix) or matrix.is_mostly_centre
+    return not is_sparse and matrix.n_rows > LEAST_THINNING * _most_terms(objective)
 
 
 def _most_terms(objective: Objective) -> float:

@@ -8,6 +8,7 @@ import math
 
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, SECONDS_A_UNIT, Matrix
+from linsep.data.sparse import SparseMatrix
 from linsep.solvers import active_set, quasi_newton, systems
 from linsep.solvers.dual_descent import sweep_work
 from linsep.solvers.hessians import factor_work, inverse_work
@@ -25,6 +26,8 @@ MOST_STIFFNESS = 100
 # With more columns than rows, few multipliers come near c, so descent feels little stiffness.
 # Steps in the weights, with no Hessian to guide them, feel far more.
 WIDE_DUAL_STIFFNESS, WIDE_PRIMAL_STIFFNESS = 3, 1000
+# A product of dense rows in single precision takes this share of the time.
+SINGLE_SHARE = 0.5
 # What a step in array operations costs for each score, and in Python.
 ARRAY_SCORE, ARRAY_STEP = 200, 120 * CALL
 # With fewer rows than this for each unknown, or scores in all, a sample saves less than it costs.
@@ -61,8 +64,12 @@ def by_descent(objective: Objective) -> float:
 def by_quasi_newton(objective: Objective) -> float:
     step, exact = quasi_newton.step_work(objective), preconditioners(objective)[-1]
     with_hessians = (8 * (step + exact.use) + 4 * exact.work) / (2 if is_tall(objective) else 1)
+    if not isinstance(objective.matrix, SparseMatrix):
+        step -= 2 * (1 - SINGLE_SHARE) * objective.matrix.product_work(objective.loss.n_planes)
     step += 4 * quasi_newton.MEMORY * math.prod(objective.shape)
-    return min(with_hessians, 2 * likely_passes(objective, WIDE_PRIMAL_STIFFNESS) * step)
+    # They start level with descent's, and grow twice as fast.
+    passes = 2 * likely_passes(objective, WIDE_PRIMAL_STIFFNESS) - LEAST_PASSES
+    return min(with_hessians, passes * step)
 
 
 def by_active_set(objective: Objective, n_free: int | None = None) -> float:
