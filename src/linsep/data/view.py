@@ -25,8 +25,9 @@ from linsep.runtime.workers import Workers
 
 # The most bytes of a copy that is made only to be quicker.
 MOST_COPIED = 64 << 20
-# Sparse kernels beat BLAS below about this share of entries off their column's centre.
-SPARSE_BELOW_SHARE = 0.3
+# Sparse kernels beat BLAS below about this share of entries off their column's centre, if each row
+# counts as so many entries more.
+SPARSE_BELOW_SHARE, SPARSE_ROW = 0.3, 2
 # x·w - centre·w loses no digits that matter while the centre is within this many spreads of 0.
 NEAR_ZERO = 16
 
@@ -42,7 +43,8 @@ class Traits(NamedTuple):
     def of(cls, sample: Features, centre: Floats) -> "Traits":
         offsets = np.abs(sample - centre)
         is_near_zero = bool((np.abs(centre) <= NEAR_ZERO * offsets.max(axis=0)).all())
-        return cls(is_near_zero, np.count_nonzero(offsets) < SPARSE_BELOW_SHARE * offsets.size)
+        entries = np.count_nonzero(offsets) + SPARSE_ROW * len(offsets)
+        return cls(is_near_zero, entries < SPARSE_BELOW_SHARE * offsets.size)
 
 
 class DenseView(Matrix):

@@ -38,9 +38,9 @@ MEMORY, MOST_REMEMBERED = 40, 1 << 22
 ENOUGH_GAIN = 1e-4
 # If it does not, it is cut to between these shares of its length.
 SHORTEST, LONGEST = 0.1, 0.5
-# A softmax loses its curvature at rows that it is sure of, and a step there can go far astray. So
-# a row gets its |u|, and c times this over about its score's lead squared, which charges a step for
-# using up that lead. Both are times the share of the objective that is left to gain.
+# A softmax loses its curvature at rows that it is sure of, and a step there can go far astray. Once
+# one has, a row gets its |u|, and c times this over about its score's lead squared, which charges a
+# step for using up that lead. Both are times the share of the objective that is left to gain.
 DAMPING = 3.0
 # A weight at its bound gets this many times its curvature more. It can still leave, in short steps.
 HOLDING = 100.0
@@ -234,7 +234,7 @@ def _steps(
     rounding = float(loss.xp.finfo(loss.targets.dtype).eps)
     norm = float(objective.matrix.typical_squares @ objective.penalty.inverse_ridge)
     schedule = _Schedule(objective, request, mean_cost(objective) * norm)
-    progress, parts = Progress(), objective.parts()
+    progress, parts, has_strayed = Progress(), objective.parts(), False
     duals, gaps, left, idle = [start.dual], np.ones(loss.n_problems), 1.0, 0
 
     def visit(part: tuple[slice, Objective]) -> tuple[Floats, Floats, Array]:
@@ -260,7 +260,7 @@ def _steps(
                 duals = list(latest)
                 if renewal := schedule.due(progress.work_to_go(aim)):
                     curvature = loss.curvature(dual := loss.xp.concat(duals, axis=1))
-                    if loss.is_joint and step and not request.exact:
+                    if loss.is_joint and has_strayed:
                         curvature += left * _damping(loss, curvature, dual)
                     diagonal = schedule.diagonal
                     if objective.penalty.has_bounds:
@@ -269,6 +269,7 @@ def _steps(
                     method.renew(made, renewal is schedule.levels[-1])
             elif not step:  # The start overflows.
                 break
+            has_strayed = has_strayed or not is_accepted
             method.propose(moving=~(gaps <= aim / 4))
             gaps = _gaps(method, request, norm)
             left = min(float(method.decrement.sum() / method.value.sum()), 1)

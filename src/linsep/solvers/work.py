@@ -54,9 +54,11 @@ def likely_passes(objective: Objective, most_if_wide: float = WIDE_DUAL_STIFFNES
 
 def by_descent(objective: Objective) -> float:
     """With few rows for each column, the classes nearly separate, and most rows are soon aside."""
-    if not objective.loss.is_piecewise_quadratic:
-        return likely_passes(objective) * sweep_work(objective)
-    most = min(MOST_STIFFNESS, 4 * objective.matrix.n_rows / objective.matrix.width)
+    loss, rows_a_column = objective.loss, objective.matrix.n_rows / objective.matrix.width
+    if not loss.is_piecewise_quadratic:
+        most = math.inf if loss.is_joint else LEAST_PASSES * math.sqrt(1 + rows_a_column)
+        return min(likely_passes(objective), most) * sweep_work(objective)
+    most = min(MOST_STIFFNESS, 4 * rows_a_column)
     passes = LEAST_PASSES + PASSES_A_STIFFNESS * min(stiffness(objective), most)
     return passes * sweep_work(objective)
 
