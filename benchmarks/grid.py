@@ -10,6 +10,7 @@ import json
 import sys
 from pathlib import Path
 
+from linsep import warmup
 from tests.certified.hard_grid import SUITES, fit_and_verify, labels_for
 
 RESULTS = Path(".grid/results.jsonl")
@@ -42,6 +43,7 @@ def main():
     parser.add_argument("--only", default="", help="only the fits whose name holds this text")
     parser.add_argument("--fresh", action="store_true", help="fit again what is already done")
     arguments = parser.parse_args()
+    warmup()
     RESULTS.parent.mkdir(exist_ok=True)
     RESULTS.touch()
     kept = [] if arguments.fresh else map(json.loads, RESULTS.read_text().splitlines())

@@ -69,8 +69,8 @@ def test_bounds_summed_in_runs_hold_in_exact_arithmetic(loss):
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic"])
 @stress.as_if_large()
 def test_bounds_from_compressed_rows_hold_in_exact_arithmetic(loss):
-    X, y, weights = random_problem(0, 150, 6)
-    X = X * (np.random.default_rng(0).random(X.shape) < 0.2) + 0.1
+    X, y, weights = random_problem(0, 150, 20)
+    X = X * (np.random.default_rng(0).random(X.shape) < 0.15) + 0.1
     assert as_matrix(X).is_mostly_centre
     model = estimator(loss).fit(X, y, weights)
     found, costs = model.certificate_, stress.exact(weights)
