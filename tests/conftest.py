@@ -19,11 +19,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def _one_route_for_each_fit():
     """Left alone, they turn to the compiled solvers midway, which changes their last bits."""
-    from linsep.runtime.kernels import ANY_STORAGE
     from linsep.solvers.active_set import run_rounds
     from linsep.solvers.kept_hessian import newton_along
     from linsep.solvers.proximal_newton import descend_with_hessian
 
     for kernel in run_rounds, newton_along, descend_with_hessian:
-        for storage in ANY_STORAGE, "float64", "float32", "uint64":
-            kernel.pays_off(math.inf, storage)
+        kernel.pays_off(math.inf)

@@ -1,7 +1,6 @@
 """Every loss, penalty and solver reaches the optimum that Clarabel finds, and bounds it truly."""
 
 import warnings
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -143,7 +142,7 @@ def test_a_first_fit_of_a_table_waits_for_no_large_kernel(monkeypatch, shape, lo
     for kernel in run_rounds, newton_along:
         monkeypatch.setattr(kernel, "_loaded", set())
         monkeypatch.setattr(kernel, "_is_stored", lambda _: False)
-        monkeypatch.setattr(kernel, "_seconds_without", defaultdict(float))
+        monkeypatch.setattr(kernel, "_seconds_without", 0.0)
         monkeypatch.setitem(vars(kernel), "_compiled", lambda *_: pytest.fail("It was compiled."))
     X, y, _ = random_problem(0, *shape)
     assert verify(estimator(loss, l1_ratio=l1_ratio).fit(X, y), X, y)

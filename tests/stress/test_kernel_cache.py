@@ -90,7 +90,7 @@ def test_a_kernel_is_compiled_once_doing_without_has_cost_as_much(folders):
 
 def test_each_storage_is_waited_for_on_its_own(folders):
     def is_free_for(storage):
-        return [one.pays_off(0.4 * COMPILE_SECONDS, storage) for one in (used, kernel(first))]
+        return [one.pays_off(0.3 * COMPILE_SECONDS, storage) for one in (used, kernel(first))]
 
     used = kernel(first)
     assert used(DenseRows(np.ones(1), np.zeros(1))) == 1

@@ -1,7 +1,6 @@
 """`warmup` leaves no kernel for a later fit to compile."""
 
 import pkgutil
-from collections import defaultdict
 from importlib import import_module
 
 import linsep
@@ -22,7 +21,7 @@ def test_warmup_compiles_every_kernel(monkeypatch):
     # Decide as a new installation would, whatever other tests have run. Stored code still loads.
     for kernel in kernels:
         monkeypatch.setattr(kernel, "_is_stored", lambda _: False)
-        monkeypatch.setattr(kernel, "_seconds_without", defaultdict(float))
+        monkeypatch.setattr(kernel, "_seconds_without", 0.0)
         kernel._loaded.clear()
         vars(kernel).pop("_compiled", None)
     linsep.warmup()

@@ -6,7 +6,6 @@ kernels on plain Python threads instead. Numba itself is imported only when a ke
 
 import sys
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, cached_property, partial, update_wrapper
 from typing import Any, TypeVar
@@ -40,7 +39,7 @@ class Kernel:
         self.interpreted, self._fastmath = function, fastmath
         self._loaded: set[str] = set()
         self._is_stored = cache(partial(kernel_cache.holds, function))
-        self._seconds_without: defaultdict[str, float] = defaultdict(float)
+        self._seconds_without = 0.0
 
     def __call__(self, *arguments: Any) -> Any:
         return self._compiled(*arguments)
@@ -56,9 +55,9 @@ class Kernel:
         """
         if storage in self._loaded:
             return True
-        self._seconds_without[storage] += seconds_without
+        self._seconds_without += seconds_without
         wait = LOAD_SECONDS if self._is_stored(storage) else COMPILE_SECONDS
-        return self._seconds_without[storage] > wait + IMPORT_SECONDS * ("numba" not in sys.modules)
+        return self._seconds_without > wait + IMPORT_SECONDS * ("numba" not in sys.modules)
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:
