@@ -6,6 +6,8 @@ The device is "torch:cuda", "torch:cpu", "cupy" or "simulated". The rows are syn
 128 columns in two classes, and 500,000 of 2,000 in 100 classes, times `--scale`. The time of moving
 X to the device is not counted. The exit status is 1 unless every fit is certified, and the bounds
 from the device agree with the host's. "torch:cpu" is read as NumPy, so its ratio should be near 1.
+
+With PyTorch, a logistic loss is also minimised by `torch.optim.LBFGS`, the usual linear probe.
 """
 
 import argparse
@@ -65,6 +67,30 @@ def timed(model, X, y):
     return seconds, fitted.certificate_
 
 
+def by_lbfgs(X, y, n_classes):
+    """With the optimiser's own tolerances, and C = 1. Returns the objective, summed in float64."""
+    torch = import_module("torch")
+    functions, n_planes = torch.nn.functional, n_classes if n_classes > 2 else 1
+    w, b = (X.new_zeros(shape, requires_grad=True) for shape in ((n_planes, X.shape[1]), n_planes))
+    optimiser = torch.optim.LBFGS([w, b], max_iter=1000, line_search_fn="strong_wolfe")
+
+    def objective(precision):
+        scores = functions.linear(X, w, b).to(precision)
+        if n_planes > 1:
+            losses = functions.cross_entropy(scores, y, reduction="sum")
+        else:
+            losses = functions.softplus(scores[:, 0] * (1 - 2 * y)).sum()
+        return losses + w.square().sum() / 2
+
+    def mean_objective():
+        optimiser.zero_grad()
+        (value := objective(X.dtype) / len(y)).backward()
+        return value.detach()
+
+    optimiser.step(mean_objective)
+    return objective(torch.float64).item()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", type=Device, default="torch:cuda")
@@ -73,8 +99,8 @@ def main():
     options, is_sound = parser.parse_args(), True
     warmup()  # Or the compiler's time would count against NumPy.
     print(f"{options.device}, {options.dtype}\n")
-    print("| Rows × columns | Loss | NumPy | Device | Device / NumPy | Proved gap |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Rows × columns | Loss | NumPy | Device | Device / NumPy | Proved gap | L-BFGS |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     for n_rows, n_columns, n_classes, models in CASES:
         X, y = synthetic(round(n_rows * options.scale), n_columns, n_classes)
         X = X.astype(options.dtype, copy=False)
@@ -83,9 +109,13 @@ def main():
             (on_host, one), (on_device, other) = timed(model, X, y), timed(model, *there)
             do_agree = one.lower_bound <= other.objective and other.lower_bound <= one.objective
             is_sound &= one.certified and other.certified and do_agree
+            peer = ""
+            if options.device.name.startswith("torch") and isinstance(model, LogisticRegression):
+                seconds, value = best_of(partial(by_lbfgs, *there, n_classes))
+                peer = f"{seconds:.2f} s, {value / other.lower_bound - 1:.0e} above the bound"
             print(
                 f"| {len(X):,} × {n_columns:,} | {loss} | {on_host:.2f} s | {on_device:.2f} s "
-                f"| {on_device / on_host:.2f} | {other.gap:.0e} |",
+                f"| {on_device / on_host:.2f} | {other.gap:.0e} | {peer} |",
                 flush=True,
             )
     return 0 if is_sound else 1
