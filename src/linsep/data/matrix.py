@@ -76,6 +76,11 @@ class Matrix(ABC):
         """Whether Python's own overhead outweighs the arithmetic of a pass."""
         return self.n_stored <= SMALL
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether solvers read every entry: it is not compressed, and `compact` would not be."""
+        return not self.is_mostly_centre
+
     def product_work(self, n_planes: int = 1) -> float:
         """The work of `times` or `transpose_times`."""
         return self.n_stored * (1 + MATRIX_PRODUCT * (n_planes - 1))

@@ -22,7 +22,7 @@ AHEAD = np.uint64(24)
 class SparseMatrix(Matrix):
     """`centred` holds X - centre, with each row's columns in order and none of them twice."""
 
-    storage = "uint64"
+    is_dense, storage = False, "uint64"
 
     def __init__(self, centred: Sparse, centre: Floats, constant: float, workers: Workers) -> None:
         super().__init__(centred.shape[0], centre, constant, workers)

@@ -7,7 +7,6 @@ import numpy as np
 
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, MATRIX_PRODUCT, SCORE
-from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import UNDERFLOW, Array, Floats, namespace, to_host
 from linsep.runtime.budget import Budget
 from linsep.solvers.hessians import factor_work, factored, inverse_hessian, inverse_work
@@ -171,8 +170,7 @@ def by_sample(objective: Objective, curvature: Array, diagonal: Floats, budget: 
 def _has_rows_to_spare(objective: Objective) -> bool:
     """Sparse rows never have: their Gram matrix is cheap, and a sample would miss rare columns."""
     matrix = objective.matrix
-    is_sparse = isinstance(matrix, SparseMatrix) or matrix.is_mostly_centre
-    return not is_sparse and matrix.n_rows > LEAST_THINNING * _most_terms(objective)
+    return matrix.is_dense and matrix.n_rows > LEAST_THINNING * _most_terms(objective)
 
 
 def _most_terms(objective: Objective) -> float:

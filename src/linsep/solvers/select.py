@@ -346,6 +346,9 @@ def _suits_passes(objective: Objective, request: Request) -> bool:
     """For the squared hinge. Every row inside the margin is free, so few can be set aside."""
     if request.exact or not work.is_tall(objective):
         return False
+    matrix = objective.matrix
+    if matrix.is_dense and matrix.n_rows * matrix.gram_work > PASSES_MARGIN * step_work(objective):
+        return True  # Their Hessian needs only a sample of the rows.
     return PASSES_MARGIN * work.by_quasi_newton(objective) < work.by_active_set(objective)
 
 

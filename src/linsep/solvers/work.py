@@ -8,7 +8,6 @@ import math
 
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, SECONDS_A_UNIT, Matrix
-from linsep.data.sparse import SparseMatrix
 from linsep.solvers import active_set, quasi_newton, systems
 from linsep.solvers.dual_descent import sweep_work
 from linsep.solvers.hessians import factor_work, inverse_work
@@ -66,7 +65,7 @@ def by_descent(objective: Objective) -> float:
 def by_quasi_newton(objective: Objective) -> float:
     step, exact = quasi_newton.step_work(objective), preconditioners(objective)[-1]
     with_hessians = (8 * (step + exact.use) + 4 * exact.work) / (2 if is_tall(objective) else 1)
-    if not isinstance(objective.matrix, SparseMatrix):
+    if objective.matrix.is_dense:
         step -= 2 * (1 - SINGLE_SHARE) * objective.matrix.product_work(objective.loss.n_planes)
     step += 4 * quasi_newton.MEMORY * math.prod(objective.shape)
     # They start level with descent's, and grow twice as fast.
