@@ -148,7 +148,7 @@ def newton_along(
             guess = last + reach * (last - thetas[point - 2, k])
             guess = guess if guess * last > 0 or weights.l1[k] == 0 else 0.0
             theta[k] = target[k] = min(max(guess, weights.lower[k]), weights.upper[k])
-        best, gap, halvings = math.inf, math.inf, 0
+        best, gap, halvings, is_fresh = math.inf, math.inf, 0, False
         while halvings < MOST_HALVINGS and spent < MOST_WORK:
             value, total = _evaluate(data, weights, Cs[point], duals[point], scratch)
             spent += step_work
@@ -160,12 +160,14 @@ def newton_along(
             for k in range(theta.size):
                 theta[k] = target[k]
             before, gap = gap, _gap_about(weights, scratch.descent, value, hessian, formed_at > 0)
-            is_stalled = before / 2 < gap < NEAR_ROUNDING
+            is_flat = is_fresh and value >= best * (1 - NOISE)  # Even Newton's step gained nothing.
+            is_stalled = gap > before / 2 and (gap < NEAR_ROUNDING or is_flat)
             if (gap <= aim and formed_at) or is_stalled or steps[point] >= most_steps:
                 break
             # At its present rate, would the old Hessian take more steps than a new one costs?
             is_slow = math.log(gap / aim) > (forming / step_work + 2) * math.log(before / gap)
-            if halvings or is_slow or not formed_at:
+            is_fresh = halvings > 0 or is_slow or not formed_at
+            if is_fresh:
                 _form_hessian(data, scratch)
                 spent += forming
             else:  # Most of its change is that of the rows' total curvature.

@@ -39,8 +39,8 @@ ENOUGH_GAIN = 1e-4
 # If it does not, it is cut to between these shares of its length.
 SHORTEST, LONGEST = 0.1, 0.5
 # A softmax loses its curvature at rows that it is sure of, and a step there can go far astray. Once
-# one has, a row gets its |u|, and c times this over about its score's lead squared, which charges a
-# step for using up that lead. Both are times the share of the objective that is left to gain.
+# one has, a row gets its |u|, and this many times its share of the objective over about its score's
+# lead squared, which charges a step for using up that lead. Both fade with what is left to gain.
 DAMPING = 3.0
 # A weight at its bound gets this many times its curvature more. It can still leave, in short steps.
 HOLDING = 100.0
@@ -261,7 +261,7 @@ def _steps(
                 if renewal := schedule.due(progress.work_to_go(aim)):
                     curvature = loss.curvature(dual := loss.xp.concat(duals, axis=1))
                     if loss.is_joint and has_strayed:
-                        curvature += left * _damping(loss, curvature, dual)
+                        curvature += left * softmax_damping(loss, curvature, dual, before)
                     diagonal = schedule.diagonal
                     if objective.penalty.has_bounds:
                         diagonal = diagonal + method.held * _holding(objective, curvature)
@@ -286,9 +286,11 @@ def _steps(
     return candidate(method.theta)
 
 
-def _damping(loss: Loss, curvature: Array, dual: Array) -> Array:
+def softmax_damping(loss: Loss, curvature: Array, dual: Array, value: float) -> Array:
+    """See `DAMPING`. `value` is the objective's."""
+    shares = loss.costs * (value / (loss.mean_cost * dual.shape[1]))
     leads = 2 - loss.xp.log(curvature / loss.costs + 1e-30)
-    return DAMPING * loss.costs / (leads * leads) + loss.xp.abs(dual)
+    return DAMPING * shares / (leads * leads) + loss.xp.abs(dual)
 
 
 def _holding(objective: Objective, curvature: Array) -> Floats:
