@@ -24,7 +24,7 @@ from linsep.runtime.budget import OutOfTime
 from linsep.runtime.cholesky import MOST_AT_ONCE, factor_in_place, solve_in_place
 from linsep.runtime.kernels import fast_kernel, inner_kernel, kernel
 from linsep.solvers.hessians import factor_work, inverse_work, joint_hessian
-from linsep.solvers.quasi_newton import at_the_class_shares
+from linsep.solvers.quasi_newton import at_the_class_shares, softmax_damping
 from linsep.solvers.request import QUOTA, Candidate, Request
 
 NAME = "proximal newton"
@@ -49,9 +49,9 @@ MOST_FORMED = 2 * MOST_AT_ONCE
 VIOLATOR_SHARE, EXTRA_VISITS = 0.3, 40
 # The model has at least this share of the curvature that its own diagonal has, in every direction.
 DAMPING = 1e-12
-# A softmax loses its curvature at rows that it is sure of, and a step there can go far astray. So
-# each row is lent this share of the mean, times the last step's gain, and more after a short step.
-LENT = 0.03
+# A softmax gets this share of `softmax_damping`, times the last step's gain, and more after a step
+# that had to be cut short.
+LENT = 0.3
 
 
 class Weights(NamedTuple):
@@ -92,7 +92,7 @@ def proximal_newton(
             chosen = _working_set(objective, theta, violation)
             accuracy = min(ACCURACY, max(gap**0.5, aim / gap / 4, FINEST_ACCURACY))
             if loss.is_joint:
-                rows.curvature[:] += lent * rows.curvature.mean(axis=1, keepdims=True)
+                rows.curvature[:] += lent * softmax_damping(loss, rows.curvature, rows.dual, value)
             target = _minimise_model(objective, theta, rows, v, chosen, accuracy, request)
             if target is None:
                 break
