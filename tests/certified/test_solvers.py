@@ -24,12 +24,14 @@ from linsep.solvers.dual_descent import dual_descent
 from linsep.solvers.interior_point import interior_point
 from linsep.solvers.kept_hessian import kept_hessian
 from linsep.solvers.newton import Newton
+from linsep.solvers.preconditioners import by_some_rows
 from linsep.solvers.proximal_newton import proximal_newton
 from linsep.solvers.quasi_newton import quasi_newton
 from linsep.solvers.reductions import thinned
 from linsep.solvers.request import Request, origin
 from tests.certified.oracle import optimum, random_constraints, random_problem
-from tests.support import estimator
+from tests.datasets import table
+from tests.support import data_file, estimator
 
 C = 0.3
 
@@ -247,3 +249,28 @@ def test_descent_is_not_held_up_by_long_rows_or_repeated_ones(loss, n_classes, s
     request = Request(1e-6, Budget(max_steps=sweeps))
     found = certify(objective, SOLVERS["descent"](objective, request), request)
     assert found.status == "certified"
+
+
+@pytest.mark.parametrize(("l1_ratio", "steps"), [(0, 150), (1, 65)])
+def test_a_softmax_is_not_led_astray_by_rows_that_it_is_sure_of(l1_ratio, steps):
+    """Raw columns with heavy tails, and classes of a few rows that nearly separate."""
+    X, y = table(data_file("shuttle.parquet").name)
+    model = estimator("logistic", C=0.1, l1_ratio=l1_ratio, random_state=0)
+    assert model.fit(X[::10], y[::10]).n_iter_ <= steps
+
+
+def test_a_kept_hessian_stops_once_rounding_hides_its_gap():
+    X, y, _ = random_problem(0, 4000, 20)
+    assert estimator("squared_hinge", l1_ratio=1).fit(3e3 * X, y).n_iter_ <= 20
+
+
+def test_a_sampled_hessian_is_near_the_whole_one():
+    """Nearly all the curvature is in a hundredth of the rows, which an even sample would miss."""
+    X, y, _ = random_problem(0, 40_000, 10)
+    objective, diagonal = objective_for(X, y, None, "logistic"), np.ones((1, 11))
+    curvature = np.where(X[:, 0] > np.quantile(X[:, 0], 0.99), 1, 1e-3)[None]
+    solve = by_some_rows(objective, curvature, diagonal, Budget())
+    Z = np.column_stack([X - objective.matrix.centre, np.ones(len(X))])
+    hessian = (Z.T * curvature) @ Z + np.eye(11)
+    ratios = np.linalg.eigvals(np.vstack([solve(row[None]) for row in hessian])).real
+    assert ratios == pytest.approx(1, abs=0.1)
