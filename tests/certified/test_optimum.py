@@ -137,15 +137,20 @@ def test_small_problems_before_anything_is_compiled(monkeypatch, loss, l1_ratio)
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize("shape", [(4000, 40), (40_000, 10)])
-def test_a_first_fit_of_a_table_waits_for_no_large_kernel(monkeypatch, shape, loss, l1_ratio):
+@pytest.mark.parametrize(
+    ("shape", "seconds_lost", "time_limit"),
+    [((4000, 40), 0, None), ((40_000, 10), 0, None), ((4000, 40), 100, 9)],
+)
+def test_no_large_kernel_is_compiled_for_a_first_fit_or_within_a_short_limit(
+    monkeypatch, shape, seconds_lost, time_limit, loss, l1_ratio
+):
     for kernel in run_rounds, newton_along:
         monkeypatch.setattr(kernel, "_loaded", set())
         monkeypatch.setattr(kernel, "_is_stored", lambda _: False)
-        monkeypatch.setattr(kernel, "_seconds_without", 0.0)
+        monkeypatch.setattr(kernel, "_seconds_without", seconds_lost)
         monkeypatch.setitem(vars(kernel), "_compiled", lambda *_: pytest.fail("It was compiled."))
     X, y, _ = random_problem(0, *shape)
-    assert verify(estimator(loss, l1_ratio=l1_ratio).fit(X, y), X, y)
+    assert verify(estimator(loss, l1_ratio=l1_ratio, time_limit=time_limit).fit(X, y), X, y)
 
 
 @pytest.mark.parametrize("form", [np.array, np.float32, np.asfortranarray, sp.csr_array])

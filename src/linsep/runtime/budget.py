@@ -52,8 +52,12 @@ class Budget:
         """With time kept back for what must follow the last step, up to half of what is left."""
         if seconds <= SLACK or self.deadline == math.inf:
             return self
-        kept = min(seconds - SLACK, max(self.deadline - time.monotonic(), 0) / 2)
+        kept = min(seconds - SLACK, self.seconds_left / 2)
         return replace(self, deadline=self.deadline - kept)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0)
 
     @property
     def exhausted(self) -> bool:

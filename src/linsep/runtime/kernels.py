@@ -17,9 +17,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums be reordered and fused, so that they use SIMD.
 FAST_MATH = {"reassoc", "contract", "nsz"}
-# About how long it takes to import Numba, to load a cached kernel, and to compile one. The largest
-# takes four times as long, but that is paid once, and what is lost without it in every process.
+# About how long it takes to import Numba, to load a cached kernel, and to compile one.
 IMPORT_SECONDS, LOAD_SECONDS, COMPILE_SECONDS = 0.2, 0.01, 2.0
+# The largest takes this long. It is bought as soon as the others are, since that is paid once, and
+# what is lost without it is lost in every process.
+LONGEST_COMPILE_SECONDS = 10.0
 # Doubles in a line of the processor's cache.
 CACHE_LINE = 8
 

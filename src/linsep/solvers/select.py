@@ -18,7 +18,7 @@ from linsep.data.sparse import SparseMatrix
 from linsep.data.view import MOST_COPIED
 from linsep.runtime.arrays import to_host
 from linsep.runtime.cholesky import MOST_AT_ONCE
-from linsep.runtime.kernels import Kernel
+from linsep.runtime.kernels import LONGEST_COMPILE_SECONDS, Kernel
 from linsep.solvers import active_set, kept_hessian, proximal_newton, work
 from linsep.solvers.dual_descent import dual_descent
 from linsep.solvers.hessians import factor_work
@@ -380,8 +380,11 @@ def _may_compile(
     Only a small one goes without a stored kernel, so a larger one has one model in all processes.
     """
     storage = objective.matrix.storage
-    if not request.exact and kernel.is_compiled(storage):
+    is_compiled = kernel.is_compiled(storage)
+    if is_compiled and not request.exact:
         return True
+    if not is_compiled and request.budget.seconds_left < LONGEST_COMPILE_SECONDS:
+        return False
     return kernel.pays_off(SECONDS_A_UNIT * lost_work(), storage)
 
 
