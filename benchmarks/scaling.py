@@ -77,7 +77,7 @@ def main():
     print(
         f"linsep demo, nothing compiled: {with_nothing_compiled('-m', 'linsep', 'demo')[0]:.1f} s"
     )
-    for name in ("tall-1Mx28", "adult-raw", "news20"):
+    for name in ("tall-1Mx28", "adult-raw", "news20", "fashion-shirt"):
         extra = float(with_nothing_compiled("-c", FIRST_FIT.format(name))[1])
         print(f"First fit of {name}, nothing compiled: {extra:.1f} s more")
 
