@@ -62,6 +62,7 @@ GROUPS = {
     "mixed": {
         "levels": partial(many_levels, 60_000),
         "levels+income": lambda: beside(many_levels(60_000, (3000, 400, 10)), 2e4, 1.2e5),
+        "skewed levels": partial(many_levels, 60_000, (5000, 2000, 300, 20, 5), is_skewed=True),
         "sms+time": lambda: beside(counts("sms_spam"), 1.7e9, 1.73e9),
         "news20+price": lambda: beside(counts("news20"), 5, 2000),
     },

@@ -63,10 +63,19 @@ def overlapping(n_rows, n_columns, noise=1.0):
     return X, score / score.std() + 0.5 + noise * rng.normal(size=n_rows) > 0
 
 
-def many_levels(n_rows, levels=(9000, 50, 10)):
-    """One-hot categories with these many levels, beside three numbers. The classes overlap."""
+def many_levels(n_rows, levels=(9000, 50, 10), is_skewed=False):
+    """One-hot categories with these many levels, beside three numbers. The classes overlap.
+
+    If they are skewed, the kth level is about k times as rare as the first (Zipf's law).
+    """
     rng = np.random.default_rng(0)
-    one_hot = [sp.eye_array(k, format="csr")[rng.integers(k, size=n_rows)] for k in levels]
+
+    def drawn(k):
+        if is_skewed:
+            return ((k + 1) ** rng.random(n_rows)).astype(int) - 1
+        return rng.integers(k, size=n_rows)
+
+    one_hot = [sp.eye_array(k, format="csr")[drawn(k)] for k in levels]
     X = sp.hstack([*one_hot, rng.normal(size=(n_rows, 3))], format="csr")
     return X, X @ rng.normal(size=X.shape[1]) + 2 * rng.normal(size=n_rows) > 0
 

@@ -71,6 +71,7 @@ def sparsity_suite():
 MIXED = {
     "levels": partial(many_levels, 20_000),
     "levels+income": lambda: beside(many_levels(20_000), 2e4, 1.2e5),
+    "skewed-levels": partial(many_levels, 20_000, (5000, 2000, 300, 20, 5), is_skewed=True),
     "sms+time": lambda: beside(counts("sms_spam"), 1.7e9, 1.73e9),
     "news20+price": lambda: beside(counts("news20"), 5, 2000),
 }
@@ -78,7 +79,7 @@ MIXED = {
 
 def mixed_suite():
     for (name, load), loss in product(MIXED.items(), LOSSES):
-        for C in (0.01, 1.0):
+        for C in (0.01, 1.0, 30.0):
             yield name, load, "largest", {"loss": loss, "C": C}
         yield name, load, "largest", {"loss": loss, "C": 0.1, "l1_ratio": 1.0}
 

@@ -24,13 +24,13 @@ from linsep.solvers.dual_descent import dual_descent
 from linsep.solvers.interior_point import interior_point
 from linsep.solvers.kept_hessian import kept_hessian
 from linsep.solvers.newton import Newton
-from linsep.solvers.preconditioners import by_some_rows
+from linsep.solvers.preconditioners import by_diagonal, by_some_rows
 from linsep.solvers.proximal_newton import proximal_newton
 from linsep.solvers.quasi_newton import quasi_newton
 from linsep.solvers.reductions import thinned
 from linsep.solvers.request import Request, origin
 from tests.certified.oracle import optimum, random_constraints, random_problem
-from tests.datasets import table
+from tests.datasets import many_levels, table
 from tests.support import data_file, estimator
 
 C = 0.3
@@ -199,6 +199,58 @@ def test_a_sampled_joint_hessian_keeps_the_curvature_of_rare_categories():
     found = hessians.joint_hessian(matrix, curvature, Budget(), most_terms=5000).diagonal()
     whole = (curvature * (1 - curvature)) @ matrix.to_array(np.arange(20_000)) ** 2
     assert found == pytest.approx(whole.ravel(), rel=0.3)
+
+
+def skewed_levels():
+    return many_levels(4000, (1500, 600, 30), is_skewed=True)
+
+
+def test_the_diagonal_of_sparse_columns_is_the_hessians_own():
+    X, y, weights = data(2)
+    objective, rng = objective_for(sp.csr_array(X), y, weights, "hinge"), np.random.default_rng(1)
+    curvature, diagonal = rng.random((1, 250)) * (X[:, 0] == 0), np.ones(objective.shape)
+    whole = hessian(objective.matrix.to_array(np.arange(250)), curvature) + np.eye(13)
+    centred = whole - np.outer(whole[-1], whole[-1]) / whole[-1, -1]
+    solve = by_diagonal(objective, curvature, diagonal, Budget())
+    found = [solve(unit[None])[0] @ unit for unit in np.eye(13)[:-1]]
+    assert found == pytest.approx(1 / centred.diagonal()[:-1])
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_steps_by_the_diagonal_reach_the_optimum(loss):
+    X, y, weights = data(2)
+    objective, request = objective_for(sp.csr_array(X), y, weights, loss), Request(1e-6, Budget())
+    method = Newton(objective, request, origin(objective), systems.NearDiagonal)
+    found = certify(objective, method.candidates(), request)
+    assert found.status == "certified"
+    assert found.objective == pytest.approx(best(loss, 2, 0), rel=1.02e-6)
+
+
+def test_newton_steps_end_once_their_work_is_spent():
+    objective = objective_for(*skewed_levels(), None, "hinge")
+    steps = []
+    for most_work in 1, math.inf:
+        request = Request(1e-6, Budget())
+        method = Newton(objective, request, origin(objective), systems.NearDiagonal, most_work)
+        next(method.candidates())
+        steps.append(request.budget.steps)
+    assert 0 < 3 * steps[0] < steps[1]
+
+
+@pytest.mark.parametrize(
+    ("loss", "most_steps"), [("logistic", 60), ("squared_hinge", 25), ("hinge", 250)]
+)
+def test_skewed_levels_at_a_large_c_are_proved_in_few_steps(loss, most_steps):
+    X, y = skewed_levels()
+    model = estimator(loss, C=30, max_iter=most_steps).fit(X, y)
+    assert model.certificate_.certified and verify(model, X, y).ok
+
+
+def test_proximal_steps_that_cost_more_than_their_rival_hand_over():
+    objective = objective_for(*skewed_levels(), None, "squared_hinge", l1_ratio=0.5)
+    assert next(proximal_newton(objective, Request(1e-6, Budget())), None)
+    request = Request(1e-6, Budget())
+    assert not list(proximal_newton(objective, request, rival_work=1)) and request.budget.steps == 1
 
 
 def test_the_levels_of_a_category_are_eliminated_exactly():

@@ -49,6 +49,8 @@ TIED_SHARE = 0.03
 HEAVY = 4
 # The work of a visit, besides its row's entries.
 VISIT_WORK = 130
+# The visits are in random order. From about this many rows, the waits for memory double that work.
+CACHED_ROWS = 40_000
 # The first candidate is offered at this share of the aim, going by the sweeps' own measure.
 FIRST_AIM = 0.75
 # A sweep measures each row's gap on arrival, and so misses about this share of its own gain.
@@ -140,7 +142,8 @@ def dual_descent(
 
 def sweep_work(objective: Objective) -> float:
     matrix, k = objective.matrix, objective.loss.n_planes
-    return (1.5 * matrix.product_work() + VISIT_WORK * matrix.n_rows) * (1 + (k - 1) / 3)
+    visit = VISIT_WORK * min(1 + matrix.n_rows / CACHED_ROWS, 3)
+    return (1.5 * matrix.product_work() + visit * matrix.n_rows) * (1 + (k - 1) / 3)
 
 
 def tied_curvatures(objective: Objective) -> tuple[Floats, float]:

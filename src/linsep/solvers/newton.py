@@ -13,6 +13,7 @@ from contextlib import suppress
 import numpy as np
 
 from linsep.certificates.objective import Objective
+from linsep.data.matrix import CALL
 from linsep.runtime.arrays import EPSILON, Array, Floats, inner
 from linsep.runtime.budget import OutOfTime
 from linsep.solvers.multipliers import (
@@ -27,18 +28,36 @@ from linsep.solvers.multipliers import (
     progressed,
 )
 from linsep.solvers.request import Candidate, Request, likely_objective
-from linsep.solvers.systems import step_work
+from linsep.solvers.systems import System, step_work
 
 # An unknown with no curvature of its own gets this share of one row's, to keep the system definite.
 LEAST_CURVATURE = 1e-10
+# What a step in array operations costs for each score, and in Python.
+ARRAY_SCORE, ARRAY_STEP = 200, 120 * CALL
+
+
+def array_step_work(objective: Objective, solving: float) -> float:
+    """That of a whole step, whose system takes this much."""
+    matrix, k = objective.matrix, objective.loss.n_planes
+    return solving + 4 * matrix.product_work(k) + ARRAY_SCORE * k * matrix.n_rows + ARRAY_STEP
 
 
 class Newton(MethodOfMultipliers):
-    def __init__(self, objective: Objective, request: Request, start: Candidate) -> None:
+    """It stops after `most_work`, of which a factor's is not counted."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        request: Request,
+        start: Candidate,
+        system: type[System] | None = None,
+        most_work: float = math.inf,
+    ) -> None:
         super().__init__(objective, request, start)
         loss = self._loss = objective.loss
         self._dual = self._centre = loss.dual(loss.multipliers(start.dual))
-        self._scores, self._system = objective.scores(self.theta), step_work(objective)[1]
+        self._system, self._work_left = system or step_work(objective)[1], most_work
+        self._scores = objective.scores(self.theta)
         self._cost = mean_cost(objective)
         self._evaluate()
 
@@ -49,7 +68,7 @@ class Newton(MethodOfMultipliers):
     def rounds(self, most_steps: int = MOST_STEPS) -> Iterator[float]:
         best, idle = math.inf, 0
         with suppress(OutOfTime):
-            while most_steps > 0:
+            while most_steps > 0 and self._work_left > 0:
                 steps, gap, size = self._minimise()
                 most_steps -= max(steps, 1)
                 guess = (gap + self._corners_gap()) / size
@@ -89,6 +108,7 @@ class Newton(MethodOfMultipliers):
         descent = self._v - self._slope
         system = self._system(self.objective, before.curvature, self._diagonal(), self.budget)
         direction, move, correction = system.solve(descent)
+        self._work_left -= array_step_work(self.objective, system.work)
         decrement = float(np.vdot(descent, direction))
         if not 0 < decrement < math.inf:
             self._dual = before.dual

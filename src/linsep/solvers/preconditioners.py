@@ -7,6 +7,7 @@ import numpy as np
 
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, MATRIX_PRODUCT, SCORE
+from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import UNDERFLOW, Array, Floats, namespace, to_host
 from linsep.runtime.budget import Budget
 from linsep.solvers.hessians import factor_work, factored, inverse_hessian, inverse_work
@@ -21,6 +22,8 @@ LEAST_THINNING = 3
 LIKE_PLANES = 3.0
 # Blocks up to this wide are inverted outright, so that one product applies them all.
 MOST_INVERTED = 120
+# Centring leaves a column at least this share of its curvature. Less could be rounding alone.
+LEAST_SPREAD = 1e-8
 
 Operator: TypeAlias = Callable[[Floats], Floats]
 # From an objective, its curvature, and the penalty's diagonal for each plane.
@@ -100,9 +103,20 @@ class _Centring(NamedTuple):
 
 
 def by_diagonal(objective: Objective, curvature: Array, diagonal: Floats, _: Budget) -> Operator:
-    """The columns are taken to be uncorrelated, and to spread as much in each plane's rows."""
-    centring = _Centring.of(objective, objective.loss.hessian_diagonal(curvature), diagonal)
-    inverse = 1 / (centring.totals * objective.matrix.spreads + diagonal[:, :-1])
+    """The columns are taken to be uncorrelated, and dense ones to spread alike in any rows.
+
+    A sparse column's few rows may have all the curvature or none, so its own is summed.
+    """
+    matrix, own = objective.matrix, objective.loss.hessian_diagonal(curvature)
+    centring = _Centring.of(objective, own, diagonal)
+    if isinstance(matrix, SparseMatrix):
+        squares = matrix.gram_diagonal(own)[:, :-1]
+        spreads = np.maximum(
+            squares - np.square(centring.coupling) * centring.intercept, LEAST_SPREAD * squares
+        )
+    else:
+        spreads = centring.totals * matrix.spreads
+    inverse = 1 / (spreads + diagonal[:, :-1])
     return centring.around(lambda target: target * inverse)
 
 

@@ -42,6 +42,8 @@ MOST_WORK = 3 * QUOTA
 NEAR_ROUNDING = 1e-10
 # Descent by columns has stalled after this many sweeps. It usually takes about the second number.
 MOST_SWEEPS, LIKELY_SWEEPS = 1000, 30
+# After a model that is dear to solve, about this many more are.
+LIKELY_MODELS = 4
 # The most weights whose Hessian is formed.
 MOST_FORMED = 2 * MOST_AT_ONCE
 # Nearly equal columns trade weight back and forth, and hold up all the others. So those within this
@@ -65,9 +67,9 @@ class Weights(NamedTuple):
 
 
 def proximal_newton(
-    objective: Objective, request: Request
+    objective: Objective, request: Request, rival_work: float = math.inf
 ) -> Generator[Candidate, None, Candidate]:
-    """Returns its last point when it stalls."""
+    """Returns its last point when it stalls, or a few more models would cost `rival_work`."""
     matrix, loss, penalty, budget = (
         objective.matrix,
         objective.loss,
@@ -93,7 +95,10 @@ def proximal_newton(
             accuracy = min(ACCURACY, max(gap**0.5, aim / gap / 4, FINEST_ACCURACY))
             if loss.is_joint:
                 rows.curvature[:] += lent * softmax_damping(loss, rows.curvature, rows.dual, value)
-            target = _minimise_model(objective, theta, rows, v, chosen, accuracy, request)
+            most_work = rival_work / LIKELY_MODELS
+            target = _minimise_model(
+                objective, theta, rows, v, chosen, accuracy, most_work, request
+            )
             if target is None:
                 break
             step = target - theta
@@ -150,26 +155,28 @@ def _minimise_model(
     v: Floats,
     chosen: tuple[Ints, Ints],
     accuracy: float,
+    most_work: float,
     request: Request,
 ) -> Floats | None:
     """The model's minimiser over the chosen weights, or None if descent stalls."""
     matrix, penalty, columns = objective.matrix, objective.penalty, chosen[1]
     limits = (array[columns] for array in (penalty.ridge, penalty.l1, penalty.lower, penalty.upper))
     weights, size = Weights(theta[chosen], *limits), columns.size
-    is_solved = False
+    is_solved, may_form = False, size <= MOST_FORMED
     if isinstance(matrix, SparseMatrix):
         indptr = matrix.by_column.indptr
         entries = float((indptr[columns + 1] - indptr[columns]).sum())
-        forming = _forming_work(objective, size, entries) if size <= MOST_FORMED else math.inf
-        most_sweeps = min(forming / (2 * SPARSE_ENTRY * entries), MOST_SWEEPS)
-        if most_sweeps > LIKELY_SWEEPS:
+        forming = _forming_work(objective, size, entries) if may_form else math.inf
+        most_sweeps = min(min(forming, most_work) / (2 * SPARSE_ENTRY * entries), MOST_SWEEPS)
+        may_form = may_form and forming <= most_work
+        if most_sweeps > LIKELY_SWEEPS or not may_form:
             is_solved = _by_columns(
                 objective, rows, chosen, weights, accuracy, most_sweeps, request
             )
-            if not is_solved and size <= MOST_FORMED:
+            if not is_solved:
                 weights.theta[:] = theta[chosen]
     if not is_solved:
-        if size > MOST_FORMED:
+        if not may_form:
             return None
         hessian, descent = _hessian_among(objective, rows.curvature, *chosen, request), v[chosen]
         scratch = np.empty((size, size)), np.empty(size, np.intp), np.empty(size)

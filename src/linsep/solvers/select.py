@@ -24,10 +24,11 @@ from linsep.solvers.dual_descent import dual_descent
 from linsep.solvers.hessians import factor_work
 from linsep.solvers.interior_point import interior_point
 from linsep.solvers.multipliers import SMOOTHING_SHARE, mean_cost
-from linsep.solvers.newton import Newton
+from linsep.solvers.newton import ARRAY_STEP, Newton
 from linsep.solvers.quasi_newton import at_the_class_shares, quasi_newton, step_work
 from linsep.solvers.reductions import in_row_span, on_columns, thinned
 from linsep.solvers.request import QUOTA, Candidate, Request, Solver, origin
+from linsep.solvers.systems import NearDiagonal, is_near_diagonal
 
 # The optimum of a sample of m rows is about d/m from the true one. It is solved to a multiple of
 # that, within these limits.
@@ -112,15 +113,20 @@ def by_multipliers(objective: Objective, request: Request) -> Iterator[Candidate
 
     def lost() -> float:
         if request.exact:
-            return work.INTERIOR_STEPS * work.ARRAY_STEP
+            return work.INTERIOR_STEPS * ARRAY_STEP
         return work.lost_without_active_set(objective, is_near, n_free)
 
+    is_diagonal = is_plain_hinge and not request.exact and is_near_diagonal(objective)
+    by_diagonal = work.by_newton(objective) if is_diagonal else math.inf
     if (
         is_plain_hinge
-        and work.by_active_set(objective, n_free) < 2 * sure
+        and work.by_active_set(objective, n_free) < min(2 * sure, by_diagonal)
         and _may_compile(active_set.run_rounds, objective, request, lost)
     ):
         yield from active_set.ActiveSetNewton(objective, request, start, 2 * sure).candidates()
+    elif is_diagonal:
+        if is_near or by_diagonal < sure:
+            yield from Newton(objective, request, start, NearDiagonal, sure).candidates()
     elif not is_plain_hinge or is_near or sure > 4 * work.by_newton(objective):
         yield from Newton(_compact(objective), request, start).candidates()
     if request.budget.exhausted:
@@ -204,7 +210,7 @@ def _smooth_with_l1(objective: Objective, request: Request) -> Iterator[Candidat
     if is_cold_hinge:
         request = replace(request, start=_from_smaller_C(objective, request))
     request = yield from _smooth_start(objective, request, 3)
-    seconds_without = work.HINGE_STEPS * work.ARRAY_STEP * SECONDS_A_UNIT
+    seconds_without = work.HINGE_STEPS * ARRAY_STEP * SECONDS_A_UNIT
     if not request.exact or proximal_newton.descend_with_hessian.pays_off(seconds_without):
         for last in _on_few_columns(_by_proximal_steps, objective, request):
             yield last
@@ -229,7 +235,8 @@ def _by_proximal_steps(objective: Objective, request: Request) -> Iterator[Candi
     if is_suited and _may_keep_hessian(objective, request):
         last = yield from kept_hessian.kept_hessian(objective, request)
         request = replace(request, start=last)
-    yield (yield from proximal_newton.proximal_newton(objective, request))
+    rival = math.inf if matrix.is_dense else work.by_newton(objective)
+    yield (yield from proximal_newton.proximal_newton(objective, request, rival))
 
 
 def _on_few_columns(solver: Solver, objective: Objective, request: Request) -> Iterator[Candidate]:
@@ -334,7 +341,8 @@ def _suits_descent(objective: Objective, request: Request, rival_work: Callable[
     matrix, penalty = objective.matrix, objective.penalty
     if request.exact or not penalty.has_ridge:
         return False
-    if isinstance(matrix, SparseMatrix) and matrix.width > MOST_AT_ONCE:
+    is_wide = isinstance(matrix, SparseMatrix) and matrix.width > MOST_AT_ONCE
+    if is_wide and not is_near_diagonal(objective):
         return True  # Even to estimate a factorisation would cost as much as a few sweeps.
     is_readable = isinstance(matrix, SparseMatrix) or (
         matrix.has_rows_in_order if penalty.is_plain else 8 * matrix.n_stored <= MOST_COPIED
@@ -344,7 +352,7 @@ def _suits_descent(objective: Objective, request: Request, rival_work: Callable[
 
 def _suits_passes(objective: Objective, request: Request) -> bool:
     """For the squared hinge. Every row inside the margin is free, so few can be set aside."""
-    if request.exact or not work.is_tall(objective):
+    if request.exact or not work.is_tall(objective) or is_near_diagonal(objective):
         return False
     matrix = objective.matrix
     if matrix.is_dense and matrix.n_rows * matrix.gram_work > PASSES_MARGIN * step_work(objective):

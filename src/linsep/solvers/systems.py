@@ -1,6 +1,6 @@
-"""Three ways to solve the Newton system (P + ZᵀDZ) δ = r, where P is diagonal.
+"""Ways to solve the Newton system (P + ZᵀDZ) δ = r, where P is diagonal.
 
-One is a Cholesky factor. The other two use the method of Hestenes and Stiefel (1952), "Methods of
+One is a Cholesky factor. The others use the method of Hestenes and Stiefel (1952), "Methods of
 conjugate gradients for solving linear systems".
 """
 
@@ -16,12 +16,14 @@ from linsep.certificates.objective import Objective
 from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import Array, Floats, take_rows
 from linsep.runtime.budget import Budget
-from linsep.solvers.hessians import inverse_hessian, inverse_work
-from linsep.solvers.preconditioners import Operator, preconditioners
+from linsep.solvers.hessians import factor_work, inverse_hessian, inverse_work
+from linsep.solvers.preconditioners import Operator, by_diagonal, preconditioners
 
 MOST_PRODUCTS = 1000
 # About how many products conjugate gradients take for one step, where the loss has corners.
 LIKELY_PRODUCTS = 200
+# Where the Hessian is near its diagonal, they take about this many.
+FEW_PRODUCTS = 12
 # Refinement of a blurred factor stops at this share of the first residual, squared.
 REFINED, MOST_REFINEMENTS = 1e-16, 50
 # Conjugate gradients stop when the error of δ, squared in the Hessian's norm, is about this share
@@ -42,6 +44,8 @@ class Step(NamedTuple):
 
 
 class System(ABC):
+    work = 0.0  # That of its products so far.
+
     def __init__(self, objective: Objective, curvature: Array, diagonal: Floats, budget: Budget):
         self.objective, self.diagonal, self.budget = objective, diagonal, budget
         self.matrix, self._hessian_times = objective.matrix, objective.loss.hessian_times
@@ -65,6 +69,7 @@ class System(ABC):
     def _prepare(self) -> None: ...
 
     def _product(self, direction: Floats) -> Floats:
+        self.work += 2 * self._band.product_work(len(direction))
         weighted = self._hessian_times(self._band_curvature, self._band.times(direction))
         return self._band.transpose_times(weighted) + self.diagonal * direction
 
@@ -107,6 +112,14 @@ class AmongColumns(System):
             if size <= COLUMN_ACCURACY * np.vdot(target, direction):
                 break
         return direction
+
+
+class NearDiagonal(AmongColumns):
+    """The same with the diagonal alone: see `is_near_diagonal`."""
+
+    def _prepare(self) -> None:
+        band = replace(self.objective, matrix=self._band)
+        self._precondition = by_diagonal(band, self._band_curvature, self.diagonal, self.budget)
 
 
 class AmongRows(System):
@@ -170,6 +183,21 @@ class AmongRows(System):
         preconditioned = self._hessian_times(self._softened, residual)
         direction = self._heavy_inverse.times(self._heavy.transpose_times(preconditioned))
         return preconditioned - self._hessian_times(self._softened, self._heavy.times(direction))
+
+
+def is_near_diagonal(objective: Objective) -> bool:
+    """For many sparse columns and even more rows, as short texts and large categories give.
+
+    Two such columns seldom meet in a row, while a factor costs far more than a few products.
+    """
+    matrix = objective.matrix
+    return (
+        isinstance(matrix, SparseMatrix)
+        and not (objective.penalty.has_l1 or objective.loss.is_joint)
+        and objective.penalty.has_ridge
+        and factor_work(matrix.width) > 4 * FEW_PRODUCTS * matrix.product_work()
+        and matrix.n_rows > int(np.count_nonzero(matrix.mean_squares))
+    )
 
 
 def step_work(objective: Objective) -> tuple[float, type[System]]:

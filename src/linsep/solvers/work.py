@@ -9,9 +9,10 @@ import math
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, SECONDS_A_UNIT, Matrix
 from linsep.solvers import active_set, quasi_newton, systems
-from linsep.solvers.dual_descent import sweep_work
+from linsep.solvers.dual_descent import sweep_work, tied_curvatures
 from linsep.solvers.hessians import factor_work, inverse_work
 from linsep.solvers.multipliers import mean_cost
+from linsep.solvers.newton import ARRAY_SCORE, array_step_work
 from linsep.solvers.preconditioners import preconditioners
 
 # Steps of the method of multipliers from nothing, and of the interior point method.
@@ -27,8 +28,11 @@ MOST_STIFFNESS = 100
 WIDE_DUAL_STIFFNESS, WIDE_PRIMAL_STIFFNESS = 3, 1000
 # A product of dense rows in single precision takes this share of the time.
 SINGLE_SHARE = 0.5
-# What a step in array operations costs for each score, and in Python.
-ARRAY_SCORE, ARRAY_STEP = 200, 120 * CALL
+# Where the Hessian is near its diagonal, descent takes this many more passes for each unit of
+# stiffness: under the logistic loss, and under a hinge. Those of L-BFGS grow as its fourth root.
+SPARSE_LOGISTIC_PASSES, SPARSE_HINGE_PASSES, DIAGONAL_PASSES = 0.5, 12.0, 20
+# Newton's steps there grow as its cube root between these. The squared hinge's start at half.
+LEAST_FELT_STIFFNESS, MOST_FELT_STIFFNESS = 4, 1000
 # With fewer rows than this for each unknown, or scores in all, a sample saves less than it costs.
 TALL_ROWS_AN_UNKNOWN, TALL_SCORES = 32, 25_000
 # A sample's plane is off by about √(d/n), so a few times √(n d) rows may yet cross the margin.
@@ -54,6 +58,9 @@ def likely_passes(objective: Objective, most_if_wide: float = WIDE_DUAL_STIFFNES
 def by_descent(objective: Objective) -> float:
     """With few rows for each column, the classes nearly separate, and most rows are soon aside."""
     loss, rows_a_column = objective.loss, objective.matrix.n_rows / objective.matrix.width
+    if systems.is_near_diagonal(objective):
+        rate = SPARSE_HINGE_PASSES if loss.is_piecewise_quadratic else SPARSE_LOGISTIC_PASSES
+        return (LEAST_PASSES + rate * _untied_stiffness(objective)) * sweep_work(objective)
     if not loss.is_piecewise_quadratic:
         most = math.inf if loss.is_joint else LEAST_PASSES * math.sqrt(1 + rows_a_column)
         return min(likely_passes(objective), most) * sweep_work(objective)
@@ -63,14 +70,18 @@ def by_descent(objective: Objective) -> float:
 
 
 def by_quasi_newton(objective: Objective) -> float:
-    step, exact = quasi_newton.step_work(objective), preconditioners(objective)[-1]
-    with_hessians = (8 * (step + exact.use) + 4 * exact.work) / (2 if is_tall(objective) else 1)
+    step = quasi_newton.step_work(objective)
+    remembering = 4 * quasi_newton.MEMORY * math.prod(objective.shape)
+    if systems.is_near_diagonal(objective):
+        passes = DIAGONAL_PASSES * (1 + _untied_stiffness(objective)) ** 0.25
+        return passes * (step + remembering) * _after_sample(objective)
+    exact = preconditioners(objective)[-1]
+    with_hessians = (8 * (step + exact.use) + 4 * exact.work) * _after_sample(objective)
     if objective.matrix.is_dense:
         step -= 2 * (1 - SINGLE_SHARE) * objective.matrix.product_work(objective.loss.n_planes)
-    step += 4 * quasi_newton.MEMORY * math.prod(objective.shape)
     # They start level with descent's, and grow twice as fast.
     passes = 2 * likely_passes(objective, WIDE_PRIMAL_STIFFNESS) - LEAST_PASSES
-    return min(with_hessians, passes * step)
+    return min(with_hessians, passes * (step + remembering))
 
 
 def by_active_set(objective: Objective, n_free: int | None = None) -> float:
@@ -93,18 +104,24 @@ def by_active_set(objective: Objective, n_free: int | None = None) -> float:
 
 def by_newton(objective: Objective, n_free: int | None = None) -> float:
     """Conjugate gradients among the columns read only the free rows, if those are known."""
-    steps = SQUARED_HINGE_STEPS if objective.loss.is_smooth else HINGE_STEPS
+    matrix, is_smooth = objective.matrix, objective.loss.is_smooth and not objective.penalty.has_l1
+    steps = SQUARED_HINGE_STEPS if is_smooth else HINGE_STEPS
+    if systems.is_near_diagonal(objective):
+        felt = min(max(_untied_stiffness(objective), LEAST_FELT_STIFFNESS), MOST_FELT_STIFFNESS)
+        growth = (felt / LEAST_FELT_STIFFNESS) ** (1 / 3) / (2 if is_smooth else 1)
+        step = array_step_work(objective, 2 * systems.FEW_PRODUCTS * matrix.product_work())
+        return steps * growth * step * _after_sample(objective)
     solving, system = systems.step_work(objective)
     if n_free and system is systems.AmongColumns:
-        solving *= n_free / objective.matrix.n_rows
-    return steps * _array_step(objective, solving)
+        solving *= n_free / matrix.n_rows
+    return steps * array_step_work(objective, solving)
 
 
 def by_interior_point(objective: Objective) -> float:
     matrix, k = objective.matrix, objective.loss.n_planes
     if not objective.loss.is_piecewise_quadratic:
         return math.inf
-    return INTERIOR_STEPS * _array_step(objective, inverse_work(matrix, k))
+    return INTERIOR_STEPS * array_step_work(objective, inverse_work(matrix, k))
 
 
 def in_arrays(objective: Objective, n_free: int | None = None) -> float:
@@ -126,6 +143,11 @@ def seconds_to_prove(matrix: Matrix, n_planes: int, n_copies: int) -> float:
     return SECONDS_A_UNIT * work / matrix.workers.n_threads
 
 
-def _array_step(objective: Objective, solving: float) -> float:
-    matrix, k = objective.matrix, objective.loss.n_planes
-    return solving + 4 * matrix.product_work(k) + ARRAY_SCORE * k * matrix.n_rows + ARRAY_STEP
+def _after_sample(objective: Objective) -> float:
+    """The share of a method's steps that is left if it starts from a sample's optimum."""
+    return 0.5 if is_tall(objective) else 1.0
+
+
+def _untied_stiffness(objective: Objective) -> float:
+    """Without the few huge columns, which both descent and a diagonal take in their stride."""
+    return mean_cost(objective) * objective.shared(tied_curvatures)[1]
