@@ -46,12 +46,8 @@ class Solution:
 def solve(objective: Objective, requests: Sequence[Request]) -> list[Solution]:
     """Each of the objective's problems. Their first candidates are judged in one pass over X."""
     matrix, stored = objective.matrix, objective
-    # Unless they work in the row span, the solvers compress such rows. The proof reads that copy.
-    if (
-        matrix.is_mostly_centre
-        and matrix.n_rows >= matrix.width
-        and not requests[0].budget.exhausted
-    ):
+    # The solvers compress such rows, so the proof reads that copy too.
+    if matrix.is_mostly_centre and not requests[0].budget.exhausted:
         stored = replace(objective, matrix=matrix.compact())
     problems = [*map(stored.problem, range(len(requests)))]
     workers = SERIAL if matrix.n_stored < LEAST_FOR_THREADS else matrix.workers

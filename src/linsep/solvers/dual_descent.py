@@ -45,6 +45,9 @@ from linsep.solvers.request import QUOTA, Candidate, Progress, Request
 NAME = "coordinate descent"
 # A tied column keeps this share of a typical ‖z‖². More would shorten every step.
 TIED_SHARE = 0.03
+# The logistic loss itself resists a step as a ‖z‖² of 4/c would. So this much over c shortens the
+# steps little, and at a small C it lets the intercept settle in far fewer sweeps.
+LOGISTIC_SPARE = 0.2
 # A column is tied if it has this many times that share.
 HEAVY = 4
 # The work of a visit, besides its row's entries.
@@ -186,7 +189,8 @@ class _Descent:
         if not intercept:
             # With a small C, Σu stays small, and only a looser tie can carry b as far as ±1.
             reach = np.bincount(loss.labels, loss.costs[0]).min()
-            intercept = min(1 / (TIED_SHARE * typical), reach)
+            spare = 0 if loss.is_piecewise_quadratic else LOGISTIC_SPARE / loss.mean_cost
+            intercept = min(1 / (TIED_SHARE * typical + spare), reach)
         scaled, scales, is_tied = objective.shared(_scaled)
         self._scales = scales = np.concatenate([scales, [1 / np.sqrt(intercept)]])
         is_tied = np.concatenate([is_tied, [intercept != penalty.ridge[-1]]])

@@ -30,7 +30,7 @@ WIDE_DUAL_STIFFNESS, WIDE_PRIMAL_STIFFNESS = 3, 1000
 SINGLE_SHARE = 0.5
 # Where the Hessian is near its diagonal, descent takes this many more passes for each unit of
 # stiffness: under the logistic loss, and under a hinge. Those of L-BFGS grow as its fourth root.
-SPARSE_LOGISTIC_PASSES, SPARSE_HINGE_PASSES, DIAGONAL_PASSES = 0.5, 12.0, 20
+SPARSE_LOGISTIC_PASSES, SPARSE_HINGE_PASSES, DIAGONAL_PASSES = 0.5, 12.0, 15
 # Newton's steps there grow as its cube root between these. The squared hinge's start at half.
 LEAST_FELT_STIFFNESS, MOST_FELT_STIFFNESS = 4, 1000
 # With fewer rows than this for each unknown, or scores in all, a sample saves less than it costs.
