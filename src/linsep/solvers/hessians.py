@@ -160,9 +160,9 @@ def _all_pairs_at_once(matrix: Matrix, roots: Array, budget: Budget) -> Floats:
     for start in range(0, matrix.n_rows, step):
         budget.check()
         rows = xp.arange(start, min(start + step, matrix.n_rows), device=roots.device)
-        block = take_rows(roots, rows).T[:, :, None] * matrix.to_array(rows)[:, None, :]
-        block = xp.reshape(block, (-1, size))
-        total = total - block.T @ block
+        block = take_rows(roots, rows)[:, None, :] * matrix.to_array(rows).T
+        block = xp.reshape(block, (size, -1))
+        total = total - block @ block.T
     return to_host(total).astype(np.float64).reshape(2 * (roots.shape[0], matrix.width))
 
 

@@ -6,6 +6,8 @@ enough: the methods that they choose between usually differ by far more.
 
 import math
 
+import numpy as np
+
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, SECONDS_A_UNIT, Matrix
 from linsep.solvers import active_set, quasi_newton, systems
@@ -31,6 +33,8 @@ SINGLE_SHARE = 0.5
 # Where the Hessian is near its diagonal, descent takes this many more passes for each unit of
 # stiffness: under the logistic loss, and under a hinge. Those of L-BFGS grow as its fourth root.
 SPARSE_LOGISTIC_PASSES, SPARSE_HINGE_PASSES, DIAGONAL_PASSES = 0.5, 12.0, 15
+# Descent there feels at most this much stiffness for each row that a column has beyond its first.
+STIFFNESS_A_SPARE_ROW = 16
 # Newton's steps there grow as its cube root between these. The squared hinge's start at half.
 LEAST_FELT_STIFFNESS, MOST_FELT_STIFFNESS = 4, 1000
 # With fewer rows than this for each unknown, or scores in all, a sample saves less than it costs.
@@ -60,7 +64,9 @@ def by_descent(objective: Objective) -> float:
     loss, rows_a_column = objective.loss, objective.matrix.n_rows / objective.matrix.width
     if systems.is_near_diagonal(objective):
         rate = SPARSE_HINGE_PASSES if loss.is_piecewise_quadratic else SPARSE_LOGISTIC_PASSES
-        return (LEAST_PASSES + rate * _untied_stiffness(objective)) * sweep_work(objective)
+        spare_rows = objective.matrix.n_rows / np.count_nonzero(objective.matrix.mean_squares) - 1
+        felt = min(_untied_stiffness(objective), STIFFNESS_A_SPARE_ROW * spare_rows)
+        return (LEAST_PASSES + rate * felt) * sweep_work(objective)
     if not loss.is_piecewise_quadratic:
         most = math.inf if loss.is_joint else LEAST_PASSES * math.sqrt(1 + rows_a_column)
         return min(likely_passes(objective), most) * sweep_work(objective)
