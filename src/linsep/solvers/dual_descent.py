@@ -45,15 +45,16 @@ from linsep.solvers.request import QUOTA, Candidate, Progress, Request
 NAME = "coordinate descent"
 # A tied column keeps this share of a typical ‖z‖². More would shorten every step.
 TIED_SHARE = 0.03
-# The logistic loss itself resists a step as a ‖z‖² of 4/c would. So this much over c shortens the
-# steps little, and at a small C it lets the intercept settle in far fewer sweeps.
-LOGISTIC_SPARE = 0.2
 # A column is tied if it has this many times that share.
 HEAVY = 4
+# A logistic loss itself resists a step as a ‖z‖² of 4/c would. So its intercept may keep this much
+# over c too. That shortens the steps little, and at a small C it saves most of the sweeps.
+LOGISTIC_SPARE = 0.2
 # The work of a visit, besides its row's entries.
 VISIT_WORK = 130
-# The visits are in random order. From about this many rows, the waits for memory double that work.
-CACHED_ROWS = 40_000
+# The visits are in random order, so they wait for memory. That doubles their work at this many
+# rows, and multiplies it by at most the second figure.
+CACHED_ROWS, MOST_WAITING = 40_000, 3
 # The first candidate is offered at this share of the aim, going by the sweeps' own measure.
 FIRST_AIM = 0.75
 # A sweep measures each row's gap on arrival, and so misses about this share of its own gain.
@@ -145,7 +146,7 @@ def dual_descent(
 
 def sweep_work(objective: Objective) -> float:
     matrix, k = objective.matrix, objective.loss.n_planes
-    visit = VISIT_WORK * min(1 + matrix.n_rows / CACHED_ROWS, 3)
+    visit = VISIT_WORK * min(1 + matrix.n_rows / CACHED_ROWS, MOST_WAITING)
     return (1.5 * matrix.product_work() + visit * matrix.n_rows) * (1 + (k - 1) / 3)
 
 

@@ -124,7 +124,7 @@ def by_multipliers(objective: Objective, request: Request) -> Iterator[Candidate
         and _may_compile(active_set.run_rounds, objective, request, lost)
     ):
         yield from active_set.ActiveSetNewton(objective, request, start, 2 * sure).candidates()
-    elif is_diagonal:
+    elif is_diagonal:  # With factors, its steps would be as dear as the interior point's, and more.
         if is_near or by_diagonal < sure:
             yield from Newton(objective, request, start, NearDiagonal, sure).candidates()
     elif not is_plain_hinge or is_near or sure > 4 * work.by_newton(objective):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linsep.certificates.objective import Objective
+from linsep.data.matrix import Matrix
 from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import Array, Floats, take_rows
 from linsep.runtime.budget import Budget
@@ -196,8 +197,13 @@ def is_near_diagonal(objective: Objective) -> bool:
         and not (objective.penalty.has_l1 or objective.loss.is_joint)
         and objective.penalty.has_ridge
         and factor_work(matrix.width) > 4 * FEW_PRODUCTS * matrix.product_work()
-        and matrix.n_rows > int(np.count_nonzero(matrix.mean_squares))
+        and matrix.n_rows > columns_in_use(matrix)
     )
+
+
+def columns_in_use(matrix: Matrix) -> int:
+    """The constant's always counts."""
+    return 1 + int(np.count_nonzero(matrix.mean_squares[:-1]))
 
 
 def step_work(objective: Objective) -> tuple[float, type[System]]:

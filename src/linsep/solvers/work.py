@@ -6,8 +6,6 @@ enough: the methods that they choose between usually differ by far more.
 
 import math
 
-import numpy as np
-
 from linsep.certificates.objective import Objective
 from linsep.data.matrix import CALL, SECONDS_A_UNIT, Matrix
 from linsep.solvers import active_set, quasi_newton, systems
@@ -64,7 +62,7 @@ def by_descent(objective: Objective) -> float:
     loss, rows_a_column = objective.loss, objective.matrix.n_rows / objective.matrix.width
     if systems.is_near_diagonal(objective):
         rate = SPARSE_HINGE_PASSES if loss.is_piecewise_quadratic else SPARSE_LOGISTIC_PASSES
-        spare_rows = objective.matrix.n_rows / np.count_nonzero(objective.matrix.mean_squares) - 1
+        spare_rows = objective.matrix.n_rows / systems.columns_in_use(objective.matrix) - 1
         felt = min(_untied_stiffness(objective), STIFFNESS_A_SPARE_ROW * spare_rows)
         return (LEAST_PASSES + rate * felt) * sweep_work(objective)
     if not loss.is_piecewise_quadratic:
