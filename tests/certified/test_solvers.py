@@ -31,7 +31,7 @@ from linsep.solvers.reductions import thinned
 from linsep.solvers.request import Request, origin
 from tests.certified.oracle import optimum, random_constraints, random_problem
 from tests.datasets import many_levels, table
-from tests.support import data_file, estimator
+from tests.support import LOSSES, data_file, estimator
 
 C = 0.3
 
@@ -237,13 +237,19 @@ def test_newton_steps_end_once_their_work_is_spent():
     assert 0 < 3 * steps[0] < steps[1]
 
 
-@pytest.mark.parametrize(
-    ("loss", "most_steps"), [("logistic", 60), ("squared_hinge", 25), ("hinge", 250)]
-)
-def test_skewed_levels_at_a_large_c_are_proved_in_few_steps(loss, most_steps):
-    X, y = skewed_levels()
-    model = estimator(loss, C=30, max_iter=most_steps).fit(X, y)
-    assert model.certificate_.certified and verify(model, X, y).ok
+@pytest.mark.parametrize("loss", LOSSES)
+def test_skewed_levels_at_a_large_c_need_no_factor(monkeypatch, loss):
+    monkeypatch.setattr(hessians, "cholesky", lambda *_: pytest.fail("A Hessian was factored."))
+    X, y = many_levels(12_000, (3000, 1000, 30), is_skewed=True)
+    model = estimator(loss, C=30).fit(X, y)
+    assert "newton" in model.certificate_.solver and verify(model, X, y).ok
+
+
+def test_at_a_small_c_the_logistic_intercept_settles_in_few_sweeps():
+    rng = np.random.default_rng(0)
+    X = sp.csr_array(rng.poisson(20 / np.arange(30, 3030), (1000, 3000)).astype(float))
+    model = estimator("logistic", C=0.01).fit(X, rng.random(1000) < 0.3)
+    assert model.certificate_.solver == "coordinate descent" and model.n_iter_ <= 9
 
 
 def test_proximal_steps_that_cost_more_than_their_rival_hand_over():

@@ -20,7 +20,7 @@ from linsep.runtime.arrays import to_host
 from linsep.runtime.cholesky import MOST_AT_ONCE
 from linsep.runtime.kernels import LONGEST_COMPILE_SECONDS, Kernel
 from linsep.solvers import active_set, kept_hessian, proximal_newton, work
-from linsep.solvers.dual_descent import dual_descent
+from linsep.solvers.dual_descent import dual_descent, sweep_work
 from linsep.solvers.hessians import factor_work
 from linsep.solvers.interior_point import interior_point
 from linsep.solvers.multipliers import SMOOTHING_SHARE, mean_cost
@@ -341,8 +341,10 @@ def _suits_descent(objective: Objective, request: Request, rival_work: Callable[
     matrix, penalty = objective.matrix, objective.penalty
     if request.exact or not penalty.has_ridge:
         return False
-    is_wide = isinstance(matrix, SparseMatrix) and matrix.width > MOST_AT_ONCE
-    if is_wide and not is_near_diagonal(objective):
+    if is_near_diagonal(objective):  # If such rows nearly separate, descent is at its best.
+        by_rival = work.by_newton if objective.loss.is_piecewise_quadratic else work.by_quasi_newton
+        return work.LEAST_PASSES * sweep_work(objective) < by_rival(objective)
+    if isinstance(matrix, SparseMatrix) and matrix.width > MOST_AT_ONCE:
         return True  # Even to estimate a factorisation would cost as much as a few sweeps.
     is_readable = isinstance(matrix, SparseMatrix) or (
         matrix.has_rows_in_order if penalty.is_plain else 8 * matrix.n_stored <= MOST_COPIED

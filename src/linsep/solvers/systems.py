@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from linsep.certificates.objective import Objective
-from linsep.data.matrix import Matrix
 from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import Array, Floats, take_rows
 from linsep.runtime.budget import Budget
@@ -24,7 +23,7 @@ MOST_PRODUCTS = 1000
 # About how many products conjugate gradients take for one step, where the loss has corners.
 LIKELY_PRODUCTS = 200
 # Where the Hessian is near its diagonal, they take about this many.
-FEW_PRODUCTS = 12
+FEW_PRODUCTS = 20
 # Refinement of a blurred factor stops at this share of the first residual, squared.
 REFINED, MOST_REFINEMENTS = 1e-16, 50
 # Conjugate gradients stop when the error of δ, squared in the Hessian's norm, is about this share
@@ -196,14 +195,9 @@ def is_near_diagonal(objective: Objective) -> bool:
         isinstance(matrix, SparseMatrix)
         and not (objective.penalty.has_l1 or objective.loss.is_joint)
         and objective.penalty.has_ridge
-        and factor_work(matrix.width) > 4 * FEW_PRODUCTS * matrix.product_work()
-        and matrix.n_rows > columns_in_use(matrix)
+        and factor_work(matrix.width) > 2 * FEW_PRODUCTS * matrix.product_work()
+        and matrix.n_rows > int(np.count_nonzero(matrix.mean_squares))
     )
-
-
-def columns_in_use(matrix: Matrix) -> int:
-    """The constant's always counts."""
-    return 1 + int(np.count_nonzero(matrix.mean_squares[:-1]))
 
 
 def step_work(objective: Objective) -> tuple[float, type[System]]:

@@ -28,11 +28,8 @@ MOST_STIFFNESS = 100
 WIDE_DUAL_STIFFNESS, WIDE_PRIMAL_STIFFNESS = 3, 1000
 # A product of dense rows in single precision takes this share of the time.
 SINGLE_SHARE = 0.5
-# Where the Hessian is near its diagonal, descent takes this many more passes for each unit of
-# stiffness: under the logistic loss, and under a hinge. Those of L-BFGS grow as its fourth root.
-SPARSE_LOGISTIC_PASSES, SPARSE_HINGE_PASSES, DIAGONAL_PASSES = 0.5, 12.0, 15
-# Descent there feels at most this much stiffness for each row that a column has beyond its first.
-STIFFNESS_A_SPARE_ROW = 16
+# Where the Hessian is near its diagonal, L-BFGS takes this many, times the stiffness's fourth root.
+DIAGONAL_PASSES = 25
 # Newton's steps there grow as its cube root between these. The squared hinge's start at half.
 LEAST_FELT_STIFFNESS, MOST_FELT_STIFFNESS = 4, 1000
 # With fewer rows than this for each unknown, or scores in all, a sample saves less than it costs.
@@ -60,11 +57,6 @@ def likely_passes(objective: Objective, most_if_wide: float = WIDE_DUAL_STIFFNES
 def by_descent(objective: Objective) -> float:
     """With few rows for each column, the classes nearly separate, and most rows are soon aside."""
     loss, rows_a_column = objective.loss, objective.matrix.n_rows / objective.matrix.width
-    if systems.is_near_diagonal(objective):
-        rate = SPARSE_HINGE_PASSES if loss.is_piecewise_quadratic else SPARSE_LOGISTIC_PASSES
-        spare_rows = objective.matrix.n_rows / systems.columns_in_use(objective.matrix) - 1
-        felt = min(_untied_stiffness(objective), STIFFNESS_A_SPARE_ROW * spare_rows)
-        return (LEAST_PASSES + rate * felt) * sweep_work(objective)
     if not loss.is_piecewise_quadratic:
         most = math.inf if loss.is_joint else LEAST_PASSES * math.sqrt(1 + rows_a_column)
         return min(likely_passes(objective), most) * sweep_work(objective)
