@@ -28,7 +28,7 @@ from linsep.solvers.preconditioners import by_diagonal, by_some_rows
 from linsep.solvers.proximal_newton import proximal_newton
 from linsep.solvers.quasi_newton import quasi_newton
 from linsep.solvers.reductions import thinned
-from linsep.solvers.request import Request, origin
+from linsep.solvers.request import Progress, Request, origin
 from tests.certified.oracle import optimum, random_constraints, random_problem
 from tests.datasets import many_levels, table
 from tests.support import LOSSES, data_file, estimator
@@ -250,6 +250,15 @@ def test_at_a_small_c_the_logistic_intercept_settles_in_few_sweeps():
     X = sp.csr_array(rng.poisson(20 / np.arange(30, 3030), (1000, 3000)).astype(float))
     model = estimator("logistic", C=0.01).fit(X, rng.random(1000) < 0.3)
     assert model.certificate_.solver == "coordinate descent" and model.n_iter_ <= 9
+
+
+def test_a_method_whose_candidates_are_refused_stops_at_its_rivals_work():
+    progress = Progress()
+    for gap in 1e-2, 1e-4, 1e-6:
+        progress.note(10, gap)
+    assert not progress.is_beaten(5e-7, lambda: 20)
+    progress.n_refused = 2
+    assert progress.is_beaten(5e-7, lambda: 20) and not progress.is_beaten(5e-7, lambda: 40)
 
 
 def test_proximal_steps_that_cost_more_than_their_rival_hand_over():

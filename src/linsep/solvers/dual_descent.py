@@ -137,7 +137,7 @@ def dual_descent(
         progress.note(visits * visit_work, gap)
         if is_done:
             yield descent.candidate
-            aim /= 4
+            aim, progress.n_refused = aim / 4, progress.n_refused + 1
         if not gap > 0 or progress.is_beaten(aim, lambda: rival_work(descent.n_in_play)):
             break
     last = descent.candidate

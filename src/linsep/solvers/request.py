@@ -66,10 +66,10 @@ Solver: TypeAlias = Callable[[Objective, Request], Iterator[Candidate]]
 
 
 class Progress:
-    """A method's least gap so far, against its work."""
+    """A method's least gap so far, against its work, and how many candidates were refused."""
 
     def __init__(self) -> None:
-        self.work, self.is_record = 0.0, True
+        self.work, self.is_record, self.n_refused = 0.0, True, 0
         self._works: list[float] = []
         self._gaps: list[float] = []
 
@@ -90,6 +90,8 @@ class Progress:
 
     def is_beaten(self, aim: float, rival_work: Callable[[], float]) -> bool:
         """Whether another method would be sooner. Its work is asked for only if in doubt."""
+        if self.n_refused > 1:  # It misjudges its own gap, so its rate tells nothing.
+            return self.work > rival_work()
         to_go = self.work_to_go(aim)
         if len(self._works) < 2 or to_go <= self.work / 2:
             return False

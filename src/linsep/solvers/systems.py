@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linsep.certificates.objective import Objective
+from linsep.data.matrix import CALL, Matrix
 from linsep.data.sparse import SparseMatrix
 from linsep.runtime.arrays import Array, Floats, take_rows
 from linsep.runtime.budget import Budget
@@ -22,8 +23,8 @@ from linsep.solvers.preconditioners import Operator, by_diagonal, preconditioner
 MOST_PRODUCTS = 1000
 # About how many products conjugate gradients take for one step, where the loss has corners.
 LIKELY_PRODUCTS = 200
-# Where the Hessian is near its diagonal, they take about this many.
-FEW_PRODUCTS = 20
+# Where the Hessian is near its diagonal, they take about this many, each with so many NumPy calls.
+FEW_PRODUCTS, PRODUCT_CALLS = 20, 25
 # Refinement of a blurred factor stops at this share of the first residual, squared.
 REFINED, MOST_REFINEMENTS = 1e-16, 50
 # Conjugate gradients stop when the error of δ, squared in the Hessian's norm, is about this share
@@ -185,6 +186,11 @@ class AmongRows(System):
         return preconditioned - self._hessian_times(self._softened, self._heavy.times(direction))
 
 
+def diagonal_work(matrix: Matrix) -> float:
+    """That of solving a `NearDiagonal` system."""
+    return FEW_PRODUCTS * (2 * matrix.product_work() + PRODUCT_CALLS * CALL)
+
+
 def is_near_diagonal(objective: Objective) -> bool:
     """For many sparse columns and even more rows, as short texts and large categories give.
 
@@ -195,7 +201,7 @@ def is_near_diagonal(objective: Objective) -> bool:
         isinstance(matrix, SparseMatrix)
         and not (objective.penalty.has_l1 or objective.loss.is_joint)
         and objective.penalty.has_ridge
-        and factor_work(matrix.width) > 2 * FEW_PRODUCTS * matrix.product_work()
+        and factor_work(matrix.width) > diagonal_work(matrix)
         and matrix.n_rows > int(np.count_nonzero(matrix.mean_squares))
     )
 

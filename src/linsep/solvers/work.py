@@ -105,7 +105,7 @@ def by_newton(objective: Objective, n_free: int | None = None) -> float:
     if systems.is_near_diagonal(objective):
         felt = min(max(_untied_stiffness(objective), LEAST_FELT_STIFFNESS), MOST_FELT_STIFFNESS)
         growth = (felt / LEAST_FELT_STIFFNESS) ** (1 / 3) / (2 if is_smooth else 1)
-        step = array_step_work(objective, 2 * systems.FEW_PRODUCTS * matrix.product_work())
+        step = array_step_work(objective, systems.diagonal_work(matrix))
         return steps * growth * step * _after_sample(objective)
     solving, system = systems.step_work(objective)
     if n_free and system is systems.AmongColumns:
