@@ -61,6 +61,11 @@ class SparseMatrix(Matrix):
         return self._sums_of_squares[0] / max(self.n_rows, 1)
 
     @cached_property
+    def n_used_columns(self) -> int:
+        """Those of Z that are not all zero."""
+        return int(np.count_nonzero(self.mean_squares))
+
+    @cached_property
     def squared_row_norms(self) -> Floats:
         return self._sums_of_squares[1]
 

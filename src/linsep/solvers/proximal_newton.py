@@ -79,6 +79,7 @@ def proximal_newton(
     theta = penalty.clip((request.start or at_the_class_shares(objective)).theta)
     scores, aim, gap, lent = objective.scores(theta), request.aim, math.inf, 0.0
     value = penalty.value(theta) + float(loss.values(scores).sum())
+    most_work = rival_work / LIKELY_MODELS
     with suppress(OutOfTime):
         for _ in range(MOST_STEPS):
             rows = loss.derivatives(scores)
@@ -95,7 +96,6 @@ def proximal_newton(
             accuracy = min(ACCURACY, max(gap**0.5, aim / gap / 4, FINEST_ACCURACY))
             if loss.is_joint:
                 rows.curvature[:] += lent * softmax_damping(loss, rows.curvature, rows.dual, value)
-            most_work = rival_work / LIKELY_MODELS
             target = _minimise_model(
                 objective, theta, rows, v, chosen, accuracy, most_work, request
             )

@@ -202,7 +202,7 @@ def is_near_diagonal(objective: Objective) -> bool:
         and not (objective.penalty.has_l1 or objective.loss.is_joint)
         and objective.penalty.has_ridge
         and factor_work(matrix.width) > diagonal_work(matrix)
-        and matrix.n_rows > int(np.count_nonzero(matrix.mean_squares))
+        and matrix.n_rows > matrix.n_used_columns
     )
 
 
